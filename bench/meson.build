@@ -1,0 +1,4 @@
+subdir('buffers')
+subdir('launch')
+subdir('placement')
+subdir('retry')

@@ -1,0 +1,38 @@
+dl_dep = dependency('dl')
+threads_dep = dependency('threads')
+hwloc_dep = dependency('hwloc', version: '>=2.4', include_type: 'system')
+cli11_dep = dependency('CLI11', include_type: 'system')
+json_dep = dependency('nlohmann_json', include_type: 'system')
+
+# Header-only, so that the preloaded library and an installed tree need neither library at run time.
+fmt_dep = declare_dependency(
+  compile_args: '-DFMT_HEADER_ONLY',
+  dependencies: dependency('fmt', include_type: 'system').partial_dependency(compile_args: true, includes: true),
+)
+toml_dep = declare_dependency(
+  compile_args: ['-UTOML_HEADER_ONLY', '-DTOML_HEADER_ONLY=1', '-UTOML_SHARED_LIB'],
+  dependencies: dependency('tomlplusplus', include_type: 'system').partial_dependency(includes: true),
+)
+
+# One entry for each MPI ABI. Only test programs link these; gpurun itself takes the headers.
+mpi_deps = {}
+foreach abi, package : {'openmpi': 'ompi-c', 'mpich': 'mpich'}
+  found = dependency(package, include_type: 'system', required: get_option(abi))
+  if found.found()
+    mpi_deps += {abi: declare_dependency(dependencies: found, compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'])}
+  endif
+endforeach
+if mpi_deps.keys().length() == 0
+  error('pkg-config finds neither Open MPI (ompi-c) nor MPICH (mpich). Run scripts/setup, or set PKG_CONFIG_PATH.')
+endif
+
+toolkit = get_option('toolkit')
+nvcc = find_program(toolkit == '' ? ['nvcc', '/usr/local/cuda/bin/nvcc'] : toolkit / 'bin/nvcc', required: false)
+if not nvcc.found()
+  error('The CUDA Toolkit is needed to move device buffers. Run scripts/setup, or pass -Dtoolkit=FOLDER.')
+endif
+if toolkit == ''
+  toolkit = fs.parent(fs.parent(nvcc.full_path()))
+endif
+# The driver is loaded at run time, so headers are all that is used.
+cuda_headers_dep = declare_dependency(compile_args: toolkit == '/usr' ? [] : ['-isystem', toolkit / 'include'])

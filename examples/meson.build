@@ -1,0 +1,2 @@
+subdir('heat')
+subdir('library')

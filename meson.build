@@ -1,0 +1,34 @@
+project(
+  'gpurun',
+  ['c', 'cpp'],
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'debug=false', 'optimization=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+python = find_program('python3')
+
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow', '-Wno-missing-field-initializers'),
+  '-DGPURUN_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp',
+)
+
+private_libdir = get_option('libdir') / 'gpurun'
+libexecdir = get_option('libexecdir') / 'gpurun'
+
+subdir('dependencies')
+subdir('src')
+subdir('launcher')
+subdir('configs')
+subdir('docs')
+subdir('packaging')
+
+if get_option('tests') and not meson.is_subproject()
+  subdir('examples')
+  subdir('bench')
+  subdir('tests')
+endif

@@ -1,0 +1,23 @@
+#pragma once
+
+/// The variables that pass between gpurun's parts and are not settings.
+namespace gpurun::variables {
+
+inline constexpr const char* rank = "GPURUN_RANK";
+inline constexpr const char* local_rank = "GPURUN_LOCAL_RANK";
+inline constexpr const char* local_size = "GPURUN_LOCAL_SIZE";
+/// The number of ranks that the launcher started, which MPI_Init must agree with.
+inline constexpr const char* world_size = "GPURUN_WORLD_SIZE";
+/// The ordinal of the rank's GPU in the list that it sees.
+inline constexpr const char* device = "GPURUN_DEVICE";
+inline constexpr const char* nic = "GPURUN_NIC";
+/// The same for all ranks of a job on a node, and different for any other live job there.
+inline constexpr const char* job_id = "GPURUN_JOB_ID";
+/// The job's private folder on this node.
+inline constexpr const char* job_dir = "GPURUN_JOB_DIR";
+/// The file that this rank's `report::record` lines go to.
+inline constexpr const char* report_file = "GPURUN_REPORT_FILE";
+/// `quiet`, `normal` or `verbose`.
+inline constexpr const char* log_level = "GPURUN_LOG_LEVEL";
+
+}  // namespace gpurun::variables

@@ -1,0 +1,2 @@
+subdir('hardware')
+subdir('job')

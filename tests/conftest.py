@@ -1,0 +1,18 @@
+import pytest
+
+from harness import MPIS, has_real_gpu
+
+
+@pytest.fixture(params=MPIS)
+def mpi(request):
+    """Each supported MPI in turn."""
+    chosen = MPIS[request.param]
+    if not chosen.launcher:
+        pytest.skip(f"{chosen.name} is not installed")
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def real_gpu():
+    if not has_real_gpu():
+        pytest.skip("needs an NVIDIA GPU")

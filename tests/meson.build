@@ -1,0 +1,5 @@
+tests_include = include_directories('.')
+
+subdir('fakes')
+subdir('programs')
+subdir('unit')

@@ -1,0 +1,5 @@
+subdir('buffers')
+subdir('doctor')
+subdir('launch')
+subdir('placement')
+subdir('retry')

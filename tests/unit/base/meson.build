@@ -1,0 +1,1 @@
+unit_suites += {'base': {'sources': files('environment_test.cpp'), 'dependencies': base_dep}}
