@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "config/table.hpp"
+
+namespace gpurun::config {
+
+/// What the command line says about settings.
+struct Request {
+  struct Flag {
+    const Setting* setting;
+    /// As typed; `flag_means` for a flag that stood alone; one word of a repeatable flag.
+    std::string text;
+  };
+
+  /// In the order given.
+  std::vector<Flag> flags;
+  /// Each `-x NAME` or `-x NAME=VALUE`.
+  std::vector<std::string> exports;
+  std::vector<std::string> config_files;
+  std::vector<std::string> profiles;
+  /// The program and its arguments, for `match.app`. May be empty.
+  std::vector<std::string> command;
+  /// In a rank, the settings that the launching gpurun sent along apply.
+  bool in_rank = false;
+};
+
+struct Resolved {
+  struct Entry {
+    Value value;
+    /// `default`, `FILE:LINE`, `variable NAME` or `flag --NAME`.
+    std::string source;
+    /// The file that locks the setting, or empty.
+    std::string locked_by;
+  };
+
+  Settings settings;
+  /// By key.
+  std::map<std::string, Entry, std::less<>> entries;
+  /// What `[env]` and `-x` set in a rank. A file's variable that the user has set too holds the user's value.
+  Environment env;
+  /// What the launching gpurun must hand to every `gpurun exec`, on every node.
+  Environment launch_variables;
+  /// What the application must have for the preloaded library: canonical values. `env` is not among them.
+  Environment rank_variables;
+  /// For the caller to print once for the job, not once for each rank.
+  std::vector<std::string> warnings;
+
+  /// Whether anything but the built-in default gave this setting its value.
+  [[nodiscard]] bool is_set(std::string_view key) const { return entries.find(key)->second.source != "default"; }
+};
+
+/// Applies every layer, from the defaults to the flags. Throws an Error that names the place of anything bad.
+Resolved resolve(const Request& request, const Environment& environment = current_environment());
+
+}  // namespace gpurun::config

@@ -1,0 +1,196 @@
+#include "config/table.hpp"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "base/environment.hpp"
+#include "base/log.hpp"
+#include "config/spelling.hpp"
+
+namespace gpurun {
+namespace config {
+namespace {
+
+using Kind = Type::Kind;
+
+template <auto section, auto member>
+void store(Settings& settings, const Type& type, const Value& value) {
+  auto& field = settings.*section.*member;
+  using Field = std::remove_reference_t<decltype(field)>;
+  if constexpr (std::is_enum_v<Field>) {
+    field = static_cast<Field>(std::ranges::find(type.choices, std::get<std::string>(value)) - type.choices.begin());
+  } else if constexpr (std::is_same_v<Field, std::optional<int>>) {
+    const auto* number = std::get_if<std::int64_t>(&value);
+    field = number != nullptr ? Field(static_cast<int>(*number)) : std::nullopt;
+  } else if constexpr (std::is_same_v<Field, Settings::Seconds>) {
+    field = Field(std::get<double>(value));
+  } else if constexpr (std::is_integral_v<Field> && !std::is_same_v<Field, bool>) {
+    field = static_cast<Field>(std::get<std::int64_t>(value));
+  } else {
+    field = std::get<Field>(value);
+  }
+}
+
+template <auto member>
+constexpr auto launch = &store<&Settings::launch, member>;
+template <auto member>
+constexpr auto place = &store<&Settings::place, member>;
+template <auto member>
+constexpr auto buffers = &store<&Settings::buffers, member>;
+template <auto member>
+constexpr auto retry = &store<&Settings::retry, member>;
+
+Type one_of(Words choices) { return {Kind::word, std::move(choices)}; }
+Type between(Kind kind, double minimum, double maximum) { return {kind, {}, minimum, maximum}; }
+
+std::vector<Setting> rows() {
+  const Type boolean{Kind::boolean};
+  const Type policy = one_of({"warn", "allow", "refuse"});
+  const Type size = between(Kind::bytes, 0, 0x1p44);
+  const Type time = between(Kind::seconds, 0, 86400);
+  // clang-format off
+  return {
+    {"launch.launcher", "--launcher", "", {Kind::program}, "auto",
+     "The launcher that starts the ranks",
+     "With auto, it is the one that belongs to the MPI that the program loads, or the scheduler's.",
+     launch<&Settings::Launch::launcher>},
+    {"launch.args", "--launcher-arg", "", {Kind::words}, "",
+     "Extra words for the launcher",
+     "Give the flag once for each word. In a file it is an array of strings. In the variable, blanks separate words "
+     "and quotes keep one together. A later list replaces an earlier one.",
+     launch<&Settings::Launch::args>},
+    {"launch.oversubscribe", "--oversubscribe", "allow", policy, "warn",
+     "Whether there may be more ranks than cores",
+     "With warn, up to 4 ranks a core run with a warning, and more are refused.",
+     launch<&Settings::Launch::oversubscribe>},
+    {"launch.root", "--allow-run-as-root", "allow", policy, "warn",
+     "Whether root may start a job",
+     "Setting both OMPI_ALLOW_RUN_AS_ROOT and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM to 1 counts as allow.",
+     launch<&Settings::Launch::root>},
+    {"launch.mps", "--mps", "true", boolean, "false",
+     "Run a private CUDA MPS daemon on each node",
+     "Ranks that share a GPU then run side by side instead of in turns. A daemon that is already running is used and "
+     "left alone.",
+     launch<&Settings::Launch::mps>},
+    {"launch.preload", "--no-preload", "false", boolean, "true",
+     "Load gpurun's library into the program",
+     "Without it, ranks are bound and nothing more: no device buffer is moved and no endpoint open is retried.",
+     launch<&Settings::Launch::preload>},
+
+    {"place.visible", "--visible", "", one_of({"mask", "shared", "off"}), "mask",
+     "Which GPUs a rank sees",
+     "With mask, only its own. With shared, all ranks see one list and local rank r has entry r modulo its length, "
+     "for programs that select their GPU by local rank. With off, the list is left as it is.",
+     place<&Settings::Place::visible>},
+    {"place.bind", "--bind", "", one_of({"near", "all", "off"}), "near",
+     "Which cores a rank is bound to",
+     "With near, cores next to its GPU. With all, cores that are far from every GPU are handed out too.",
+     place<&Settings::Place::bind>},
+    {"place.memory", "--memory", "", one_of({"preferred", "bind", "off"}), "preferred",
+     "Where a rank's memory lies",
+     "With preferred, on the NUMA node of its cores while there is room. With bind, there and nowhere else.",
+     place<&Settings::Place::memory>},
+    {"place.gpus_per_rank", "--gpus-per-rank", "", between(Kind::integer, 1, 1024), "1",
+     "GPUs for each rank", "",
+     place<&Settings::Place::gpus_per_rank>},
+    {"place.cores_per_rank", "--cores-per-rank", "", between(Kind::integer_or_auto, 1, 65536), "auto",
+     "Cores for each rank",
+     "With auto, the ranks divide the cores among them.",
+     place<&Settings::Place::cores_per_rank>},
+    {"place.reserve_cpus", "--reserve-cpus", "", {Kind::cpu_list}, "",
+     "CPUs that are left to the system",
+     "They are numbered as the operating system numbers them.",
+     place<&Settings::Place::reserve_cpus>},
+    {"place.require_gpu", "--require-gpu", "true", boolean, "false",
+     "Refuse to run without a GPU",
+     "Otherwise a job with no GPU runs after one warning.",
+     place<&Settings::Place::require_gpu>},
+
+    {"buffers.mode", "--buffers", "", one_of({"auto", "staged", "direct"}), "auto",
+     "How GPU pointers get through MPI",
+     "With staged, gpurun moves the data and the MPI sees host memory only. With direct, the MPI gets the pointer, "
+     "and must be built for CUDA. With auto, it gets the pointer only where it is known to handle it.",
+     buffers<&Settings::Buffers::mode>},
+    {"buffers.pool_limit", "--pool-limit", "", size, "256MiB",
+     "Pinned memory that a rank may hold for staging",
+     "What does not fit goes through pageable memory, and never waits.",
+     buffers<&Settings::Buffers::pool_limit>},
+    {"buffers.shared_memory", "", "", boolean, "true",
+     "Move device buffers through shared memory within a node", "",
+     buffers<&Settings::Buffers::shared_memory>},
+    {"buffers.ipc", "", "", boolean, "true",
+     "Copy large device buffers from GPU to GPU within a node", "This uses CUDA IPC.",
+     buffers<&Settings::Buffers::ipc>},
+    {"buffers.kernels", "", "", boolean, "true",
+     "Reduce and pack device buffers in CUDA kernels", "",
+     buffers<&Settings::Buffers::kernels>},
+    {"buffers.ipc_cache", "", "", size, "2GiB",
+     "Other ranks' GPU memory that a rank keeps mapped",
+     "Mapping is slow, but memory that its owner has freed stays in use for as long as it is mapped.",
+     buffers<&Settings::Buffers::ipc_cache>},
+
+    {"retry.count", "--retry-count", "", between(Kind::integer, -2147483648.0, 2147483647), "10",
+     "Retries of a failed endpoint open",
+     "They follow the first try. 0 is none, and a negative number is no limit.",
+     retry<&Settings::Retry::count>},
+    {"retry.delay", "--retry-delay", "", time, "100ms",
+     "The wait before the first retry",
+     "A bare number is seconds.",
+     retry<&Settings::Retry::delay>},
+    {"retry.max_delay", "--retry-max-delay", "", time, "10s",
+     "The longest wait between two tries", "",
+     retry<&Settings::Retry::max_delay>},
+    {"retry.factor", "--retry-factor", "", between(Kind::number, 1, 1000), "2",
+     "How many times longer each wait is than the last",
+     "A factor of 1 with a jitter of 0 gives a fixed delay.",
+     retry<&Settings::Retry::factor>},
+    {"retry.jitter", "--retry-jitter", "", between(Kind::number, 0, 1), "0.25",
+     "The share of each wait that is left to chance",
+     "It differs by rank, so that ranks do not all try at the same moment.",
+     retry<&Settings::Retry::jitter>},
+    {"retry.log", "--retry-log", "", one_of({"stderr", "stdout", "off"}), "stderr",
+     "Where retries are logged", "",
+     retry<&Settings::Retry::log>},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::string Setting::variable() const { return "GPURUN_" + upper_case(section()) + "_" + upper_case(name()); }
+
+std::span<const Setting> table() {
+  // Never destroyed: a program may call MPI from an exit handler.
+  static const auto* const settings = new std::vector<Setting>(rows());
+  return *settings;
+}
+
+const Setting* find_setting(std::string_view key) {
+  const auto found = std::ranges::find(table(), key, &Setting::key);
+  return found != table().end() ? &*found : nullptr;
+}
+
+Settings settings_from_variables() {
+  Settings settings;
+  for (const Setting& setting : table()) {
+    const std::string name = setting.variable();
+    const std::string text = variable(name.c_str()).value_or("");
+    if (text.empty()) continue;
+    try {
+      setting.store(settings, setting.type, setting.type.parse(text));
+    } catch (const Error& failure) {
+      log::warning_once(name, name + " is ignored: " + failure.what() + ". " + failure.remedy());
+    }
+  }
+  return settings;
+}
+
+}  // namespace config
+
+Settings::Settings() {
+  for (const config::Setting& setting : config::table()) {
+    setting.store(*this, setting.type, setting.type.parse(setting.default_text));
+  }
+}
+
+}  // namespace gpurun
