@@ -1,6 +1,6 @@
 base_lib = static_library(
   'base',
-  files('environment.cpp', 'log.cpp', 'report.cpp'),
+  files('backoff.cpp', 'environment.cpp', 'log.cpp', 'report.cpp', 'sleeper.cpp'),
   include_directories: src_include,
   dependencies: fmt_dep,
   gnu_symbol_visibility: 'hidden',
