@@ -1,0 +1,7 @@
+job_lib = static_library(
+  'job',
+  files('allocation.cpp', 'elf.cpp', 'processes.cpp', 'program.cpp', 'rank_context.cpp'),
+  dependencies: base_dep,
+  gnu_symbol_visibility: 'hidden',
+)
+job_dep = declare_dependency(link_with: job_lib, dependencies: base_dep)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpurun::probe {
+
+struct Process {
+  pid_t id = 0;
+  /// Tells the process from a later one with the same id.
+  std::string start_time;
+  /// The first 15 bytes of its program's name.
+  std::string name;
+  pid_t parent = 0;
+
+  [[nodiscard]] bool is_alive() const;
+};
+
+/// Nothing for a process that has ended, reaped or not.
+std::optional<Process> find_process(pid_t id);
+
+/// This process's parent, that one's parent, and so on as far as they can be seen.
+std::vector<Process> ancestors();
+
+std::string host_name();
+
+}  // namespace gpurun::probe

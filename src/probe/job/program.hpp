@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/environment.hpp"
+
+namespace gpurun::probe {
+
+/// Open MPI and Spectrum MPI; or MPICH and those that share its ABI: Intel MPI, MVAPICH, Cray MPICH.
+enum class MpiFamily { openmpi, mpich };
+
+std::string_view name_of(MpiFamily family);
+
+struct MpiLibrary {
+  MpiFamily family;
+  /// The library with its links resolved; the program itself if the MPI is linked statically.
+  std::filesystem::path path;
+  bool is_static = false;
+  /// The program is seen to load it. Otherwise it is the one that an interpreter or a wrapper would most likely load.
+  bool is_certain = true;
+};
+
+struct Program {
+  std::filesystem::path path;
+  std::optional<MpiLibrary> mpi;
+  /// The names of the libraries that come with the program, or with whatever loads its MPI.
+  std::vector<std::string> libraries;
+  /// A library that the program needs and the loader cannot find.
+  std::optional<std::string> missing_library;
+
+  [[nodiscard]] bool loads(std::string_view prefix) const;
+};
+
+/// The file that `name` means: by PATH, and then in the working directory, as mpirun has it.
+/// Throws an Error with the status 126 or 127.
+std::filesystem::path find_program(const std::string& name, const Environment& environment);
+
+/// Finds out which MPI a command will load, without running it. It looks through wrappers such as `env` or a profiler,
+/// and at the mpi4py of a Python interpreter or script.
+Program inspect_program(std::span<const std::string> command, const Environment& environment);
+
+}  // namespace gpurun::probe
