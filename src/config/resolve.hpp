@@ -1,12 +1,11 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/environment.hpp"
-#include "config/table.hpp"
+#include "config/entries.hpp"
 
 namespace gpurun::config {
 
@@ -31,28 +30,24 @@ struct Request {
 };
 
 struct Resolved {
-  struct Entry {
-    Value value;
-    /// `default`, `FILE:LINE`, `variable NAME` or `flag --NAME`.
-    std::string source;
-    /// The file that locks the setting, or empty.
-    std::string locked_by;
-  };
-
   Settings settings;
-  /// By key.
-  std::map<std::string, Entry, std::less<>> entries;
+  Entries entries;
   /// What `[env]` and `-x` set in a rank. A file's variable that the user has set too holds the user's value.
   Environment env;
+  /// Where each of `env` came from.
+  Environment env_sources;
+  /// The files that were read and the profiles that apply, in order.
+  std::vector<std::string> files;
+  std::vector<std::string> profiles;
   /// What the launching gpurun must hand to every `gpurun exec`, on every node.
   Environment launch_variables;
-  /// What the application must have for the preloaded library: canonical values. `env` is not among them.
+  /// The settings in canonical form, for the application and the preloaded library. `env` is not among them.
   Environment rank_variables;
   /// For the caller to print once for the job, not once for each rank.
   std::vector<std::string> warnings;
 
   /// Whether anything but the built-in default gave this setting its value.
-  [[nodiscard]] bool is_set(std::string_view key) const { return entries.find(key)->second.source != "default"; }
+  [[nodiscard]] bool is_set(std::string_view key) const { return entries.at(key).is_set(); }
 };
 
 /// Applies every layer, from the defaults to the flags. Throws an Error that names the place of anything bad.

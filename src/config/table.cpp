@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "base/environment.hpp"
-#include "base/log.hpp"
 #include "config/spelling.hpp"
 
 namespace gpurun {
@@ -138,7 +136,8 @@ std::vector<Setting> rows() {
      "A bare number is seconds.",
      retry<&Settings::Retry::delay>},
     {"retry.max_delay", "--retry-max-delay", "", time, "10s",
-     "The longest wait between two tries", "",
+     "The longest wait between two tries",
+     "Unless it is set, it is never shorter than retry.delay.",
      retry<&Settings::Retry::max_delay>},
     {"retry.factor", "--retry-factor", "", between(Kind::number, 1, 1000), "2",
      "How many times longer each wait is than the last",
@@ -168,21 +167,6 @@ std::span<const Setting> table() {
 const Setting* find_setting(std::string_view key) {
   const auto found = std::ranges::find(table(), key, &Setting::key);
   return found != table().end() ? &*found : nullptr;
-}
-
-Settings settings_from_variables() {
-  Settings settings;
-  for (const Setting& setting : table()) {
-    const std::string name = setting.variable();
-    const std::string text = variable(name.c_str()).value_or("");
-    if (text.empty()) continue;
-    try {
-      setting.store(settings, setting.type, setting.type.parse(text));
-    } catch (const Error& failure) {
-      log::warning_once(name, name + " is ignored: " + failure.what() + ". " + failure.remedy());
-    }
-  }
-  return settings;
 }
 
 }  // namespace config

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "config/files.hpp"
+
+namespace gpurun::config {
+
+inline constexpr const char* layers_variable = "GPURUN_SENT_LAYERS";
+
+/// All that settings are resolved from. The launching gpurun sends its ranks this and not the result, so that a
+/// profile for one kind of node applies there and nowhere else, and no rank needs the user's files.
+struct Layers {
+  SiteDocuments site;
+  std::vector<Document> user;
+  /// The user's variables that give settings, or that an `[env]` table names.
+  Environment variables;
+  std::vector<Assignment> flags;
+  std::vector<Assignment> exports;
+  Words profiles;
+  Words app;
+  Words partition;
+};
+
+/// As hexadecimal digits, which no launcher or remote shell needs quoted.
+std::string encode(const Layers& layers);
+Layers decode(std::string_view text);
+
+}  // namespace gpurun::config

@@ -1,0 +1,99 @@
+#include "config/profile.hpp"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "config/spelling.hpp"
+
+namespace gpurun::config {
+namespace {
+
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool fits(const Words& globs, const Words& names, int flags) {
+  return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
+           return std::ranges::any_of(
+               names, [&](const std::string& name) { return fnmatch(glob.c_str(), name.c_str(), flags) == 0; });
+         });
+}
+
+bool fits_app(const Words& globs, const Words& paths) {
+  Words file_names;
+  std::ranges::transform(paths, std::back_inserter(file_names), file_name);
+  // "*sim*" must not fit every program in a folder called simulations.
+  return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
+           return fits({glob}, glob.find('/') == std::string::npos ? file_names : paths, 0);
+         });
+}
+
+}  // namespace
+
+Words app_names(const Words& command) {
+  if (command.empty()) return {};
+  Words names{command.front()};
+  if (!file_name(command.front()).starts_with("python")) return names;
+  for (std::size_t index = 1; index < command.size() && command[index] != "-c"; ++index) {
+    const std::string& word = command[index];
+    if (word == "-W" || word == "-X") {
+      ++index;
+    } else if (!word.starts_with('-')) {
+      names.push_back(word);
+      // `python -m mpi4py` runs the script or module that follows.
+      if (word != "mpi4py") break;
+    }
+  }
+  return names;
+}
+
+Words host_names() {
+  utsname system{};
+  uname(&system);
+  const std::string name = system.nodename;
+  return {name, name.substr(0, name.find('.'))};
+}
+
+Words partition_names(const Environment& environment) {
+  for (const char* name : {"SLURM_JOB_PARTITION", "PBS_QUEUE", "LSB_QUEUE"}) {
+    if (const auto partition = variable(environment, name); partition && !partition->empty()) return {*partition};
+  }
+  return {};
+}
+
+bool ProfileChooser::matches(const Block& block) const {
+  // A profile without globs adds to an earlier file's profile of the same name.
+  if (block.globs.empty()) return block.profile.empty() || matched_.contains(block.profile);
+  return fits_app(block.globs.app, facts_.app) && fits(block.globs.host, facts_.host, FNM_CASEFOLD) &&
+         fits(block.globs.partition, facts_.partition, 0);
+}
+
+std::vector<const Block*> ProfileChooser::choose(const Document& document) {
+  std::vector<const Block*> chosen;
+  for (const Block& block : document.blocks) {
+    if (!block.profile.empty()) seen_.insert(block.profile);
+    if (matches(block) && std::ranges::count(named_, block.profile) == 0) {
+      matched_.insert(block.profile);
+      chosen.push_back(&block);
+    }
+  }
+  for (const std::string& name : named_) {
+    const auto block = std::ranges::find(document.blocks, name, &Block::profile);
+    if (block != document.blocks.end()) chosen.push_back(&*block);
+  }
+  return chosen;
+}
+
+void ProfileChooser::check_named() const {
+  const Words known(seen_.begin(), seen_.end());
+  for (const std::string& name : named_) {
+    if (seen_.contains(name)) continue;
+    throw Error(fmt::format("flag --profile: no config file has a profile {}", shown(name)),
+                known.empty() ? "Write it as [profile.NAME] in a file; `gpurun config` shows where gpurun looks."
+                              : fmt::format("Did you mean {}?", shown(nearest(name, known))));
+  }
+}
+
+}  // namespace gpurun::config

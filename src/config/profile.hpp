@@ -1,0 +1,42 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "config/document.hpp"
+
+namespace gpurun::config {
+
+/// The names that a program goes by: its own and, for Python, those of its script or module.
+Words app_names(const Words& command);
+
+/// This host's name, in full and up to the first dot.
+Words host_names();
+
+/// The scheduler's partition or queue, if there is one.
+Words partition_names(const Environment& environment);
+
+/// Chooses the blocks that apply, from one file after another.
+class ProfileChooser {
+ public:
+  /// `facts` holds the names that the globs are matched against, and `named` those given with `--profile`.
+  ProfileChooser(Match facts, Words named) : facts_(std::move(facts)), named_(std::move(named)) {}
+
+  /// The top level, then the profiles that match, then those that were named.
+  std::vector<const Block*> choose(const Document& document);
+
+  /// Throws if a profile was named that no file had.
+  void check_named() const;
+
+ private:
+  [[nodiscard]] bool matches(const Block& block) const;
+
+  Match facts_;
+  Words named_;
+  std::set<std::string> seen_;
+  std::set<std::string> matched_;
+};
+
+}  // namespace gpurun::config
