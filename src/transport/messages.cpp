@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "base/log.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 constexpr int talkative_ranks = 8;
 constexpr std::uint64_t retries_logged_in_full = 10;
-constexpr std::uint64_t ranks_joining_each_retry = 32;
+constexpr std::uint64_t ranks_joining_each_retry = 8;
 
 /// Beyond the talkative ranks, one speaks for its node.
 bool speaks(int rank) {
@@ -34,7 +35,8 @@ std::string describe(int rank, const FailedAttempt& attempt) {
 
 bool worth_logging(int rank, std::uint64_t retry) {
   if (rank < talkative_ranks) return retry <= retries_logged_in_full || std::has_single_bit(retry);
-  return std::has_single_bit(retry) && retry > static_cast<std::uint64_t>(rank) / ranks_joining_each_retry;
+  const std::uint64_t silent = std::min(rank / ranks_joining_each_retry, retries_logged_in_full);
+  return std::has_single_bit(retry) && retry > silent;
 }
 
 void announce_retry(const RetryOptions& options, const FailedAttempt& attempt, Seconds delay) {

@@ -16,7 +16,7 @@ struct FailedAttempt {
 };
 
 /// Whether a retry is worth a line. Low ranks tell the whole story, and higher ones speak the later the higher they
-/// are, so the lines of a job are bounded at any size.
+/// are, so the first ten retries make few lines at any job size, and no long wait is silent.
 bool worth_logging(int rank, std::uint64_t retry);
 
 void announce_retry(const RetryOptions& options, const FailedAttempt& attempt, Seconds delay);

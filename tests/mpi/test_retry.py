@@ -1,0 +1,92 @@
+"""Real failures of real transports under real MPIs, cured by retry."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from harness import BUILD, GPURUN, run
+from transports import run_and_react
+
+# Below the range from which the kernel hands out ports, so that no other socket lands in between.
+PORT_BLOCKS = [range(first, first + 8) for first in range(21000, 22000, 8)]
+
+
+def job(mpi, *options):
+    program = BUILD / f"tests/programs/retry/rank-sum-{mpi.abi}"
+    return [GPURUN, "--launcher", mpi.launcher, *options, "-n", 2, program]
+
+
+def assert_fails_without_retry_and_is_cured_with(mpi, fault, call, cure, folder):
+    failed = run(job(mpi, "--retry-count", 0), mpi.env, fault)
+    assert failed.returncode != 0
+    assert "sum" not in failed.stdout.split()
+    assert f"{call} failed" in failed.stderr and "retries are off" in failed.stderr
+
+    cured = run_and_react(job(mpi), mpi.env, fault, folder=folder, cue="retry 2 of 10", react=lambda _: cure())
+    assert cured.returncode == 0, cured.stderr
+    assert f"{call} failed" in cured.stderr
+    lines = cured.stdout.splitlines()
+    assert (lines.count("started"), lines.count("sum 1")) == (2, 2)
+
+
+def test_ucx_cannot_make_its_shared_memory_at_first(mpi, tmp_path):
+    segments = tmp_path / "segments"
+    segments.touch()
+    fault = {
+        "UCX_POSIX_DIR": segments,
+        "OMPI_MCA_pml": "ucx",
+        "OMPI_MCA_pml_ucx_tls": "any",
+        "OMPI_MCA_pml_ucx_devices": "any",
+    }
+
+    def cure():
+        segments.unlink()
+        segments.mkdir()
+
+    assert_fails_without_retry_and_is_cured_with(mpi, fault, "ucp_worker_create", cure, tmp_path)
+
+
+@pytest.fixture
+def held_ports():
+    for ports in PORT_BLOCKS:
+        with ExitStack() as holder:
+            try:
+                for port in ports:
+                    holder.enter_context(socket.create_server(("127.0.0.1", port)))
+            except OSError:
+                continue
+            yield ports, holder.close
+            return
+    pytest.fail("found no 8 free ports in a row")
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"], indirect=True)
+def test_libfabric_finds_its_ports_taken_at_first(mpi, held_ports, tmp_path):
+    ports, release = held_ports
+    fault = {
+        "FI_PROVIDER": "tcp",
+        "FI_TCP_IFACE": "lo",
+        "FI_TCP_PORT_LOW_RANGE": ports[0],
+        "FI_TCP_PORT_HIGH_RANGE": ports[-1],
+        "OMPI_MCA_pml": "cm",
+        "OMPI_MCA_mtl": "ofi",
+        "OMPI_MCA_mtl_ofi_provider_include": "tcp;ofi_rxm",
+    }
+    assert_fails_without_retry_and_is_cured_with(mpi, fault, "fi_endpoint", release, tmp_path)
+
+
+def test_a_healthy_job_never_waits(mpi):
+    result = run(job(mpi, "--retry-count=-1", "--retry-delay", 3600, "--retry-max-delay", 3600), mpi.env)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("sum 1") == 2
+    assert "failed with" not in result.stderr
+
+
+def test_ranks_are_told_not_to_pin_unless_the_user_said_otherwise(mpi):
+    user = {"HFI_FORCE_CPUAFFINITY": 1, "MV2_ENABLE_AFFINITY": 1}
+    result = run([GPURUN, "--launcher", mpi.launcher, "-n", 1, "env"], mpi.env, user)
+    variables = dict(line.partition("=")[::2] for line in result.stdout.splitlines())
+    expected = {"IPATH_NO_CPUAFFINITY": "1", "PSM3_NO_CPUAFFINITY": "1", "I_MPI_PIN": "0", "MV2_ENABLE_AFFINITY": "1"}
+    assert expected.items() <= variables.items()
+    assert "HFI_NO_CPUAFFINITY" not in variables
