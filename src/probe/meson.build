@@ -1,2 +1,3 @@
 subdir('hardware')
 subdir('job')
+subdir('memory')
