@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/plan.hpp"
+
+namespace gpurun::plan {
+
+/// Gives each rank the network card nearest to its GPU, or to its cores, and spreads ranks evenly among equals.
+void assign_nics(const Machine& machine, std::vector<Placement>& ranks);
+
+}  // namespace gpurun::plan

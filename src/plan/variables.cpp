@@ -1,0 +1,38 @@
+#include "base/variables.hpp"
+
+#include "plan/plan.hpp"
+
+namespace gpurun::plan {
+
+Environment rank_variables(const Machine& machine, const Plan& plan, int local_rank, const Environment& environment) {
+  const Placement& rank = plan.ranks.at(local_rank);
+  Environment result{{variables::local_rank, std::to_string(local_rank)},
+                     {variables::local_size, std::to_string(plan.ranks.size())}};
+  const auto unless_set = [&](const char* name, std::string value) {
+    if (!environment.contains(name)) result[name] = std::move(value);
+  };
+  unless_set("OMP_NUM_THREADS", std::to_string(rank.threads));
+  if (!rank.nic.empty()) result[variables::nic] = rank.nic;
+  if (rank.gpus.empty()) return result;
+
+  result[variables::device] = std::to_string(rank.device);
+  const Vendor vendor = machine.gpus[0].vendor;
+  // CUDA's own order is fastest first, in which an index could mean another GPU than the plan's.
+  if (vendor == Vendor::nvidia) unless_set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  if (plan.visible == Settings::Visible::off) return result;
+
+  std::string entries;
+  std::string ordinals;
+  int ordinal = 0;
+  for (const int gpu : plan.visible == Settings::Visible::shared ? plan.shared_gpus : rank.gpus) {
+    const char* comma = ordinal == 0 ? "" : ",";
+    entries += comma + machine.gpus[gpu].entry;
+    ordinals += comma + std::to_string(ordinal++);
+  }
+  result[list_variable(vendor)] = entries;
+  // HIP's list counts within ROCr's, so an inherited one would now point past its end.
+  if (vendor == Vendor::amd && environment.contains(hip_list_variable)) result[hip_list_variable] = ordinals;
+  return result;
+}
+
+}  // namespace gpurun::plan
