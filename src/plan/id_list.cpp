@@ -17,12 +17,11 @@ IdList sorted_ids(std::vector<int> ids) {
 std::optional<IdList> parse_ids(std::string_view text) {
   std::vector<bool> named(largest_id + 1);
   int end = 0;
-  for (const auto& part : split(text, ',')) {
+  for (const auto& part : split(text, ", \t\r\n")) {
     const std::string_view range = part;
-    if (trim(range).empty()) continue;
     const auto dash = range.find('-');
-    const auto first = parse_number<int>(trim(range.substr(0, dash)));
-    const auto last = dash == std::string_view::npos ? first : parse_number<int>(trim(range.substr(dash + 1)));
+    const auto first = parse_number<int>(range.substr(0, dash));
+    const auto last = dash == std::string_view::npos ? first : parse_number<int>(range.substr(dash + 1));
     if (!first || !last || *last < *first || *last > largest_id) return std::nullopt;
     std::fill(named.begin() + *first, named.begin() + *last + 1, true);
     end = std::max(end, *last + 1);

@@ -21,4 +21,10 @@ std::vector<int> Machine::usable_cores() const {
   return positions;
 }
 
+IdList Machine::usable_cpus() const {
+  std::vector<int> cpus;
+  for (const Core& core : cores) cpus.insert(cpus.end(), core.usable.begin(), core.usable.end());
+  return sorted_ids(std::move(cpus));
+}
+
 }  // namespace gpurun::plan

@@ -81,10 +81,13 @@ struct Machine {
   std::vector<Core> cores;
   /// Those that the job may use, all of one vendor, in the order in which ranks get them.
   std::vector<Gpu> gpus;
+  /// What keeps the GPUs that are there from being used, if that is known.
+  std::string why_no_gpu;
   std::vector<Nic> nics;
 
   /// The positions of the cores that have a usable CPU.
   [[nodiscard]] std::vector<int> usable_cores() const;
+  [[nodiscard]] IdList usable_cpus() const;
 };
 
 }  // namespace gpurun::plan

@@ -24,11 +24,12 @@ Plan check_gpus(const Machine& machine, int ranks, const Settings::Place& settin
   const int gpus = static_cast<int>(machine.gpus.size());
   const int each = settings.gpus_per_rank;
   if (gpus == 0) {
+    const std::string why = machine.why_no_gpu.empty() ? "" : fmt::format(" ({})", machine.why_no_gpu);
     if (settings.require_gpu) {
-      throw Error("no usable GPU was found, and place.require_gpu is set",
+      throw Error(fmt::format("no GPU is available{}, and place.require_gpu is set", why),
                   "Run 'gpurun doctor' to see why, or ask the scheduler for GPUs.");
     }
-    plan.warnings.push_back({"no-gpu", "no GPU is available, so ranks get only cores and memory"});
+    plan.warnings.push_back({"no-gpu", fmt::format("no GPU is available{}, so ranks get only cores and memory", why)});
     return plan;
   }
   if (each > gpus) {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "base/descriptor.hpp"
 #include "rank/node.hpp"
 
 namespace gpurun::rank {
@@ -24,15 +25,14 @@ class Lease {
 
  private:
   struct Claim {
-    int gpu;
-    int descriptor;
-    std::filesystem::path file;
+    Descriptor file;
+    std::filesystem::path path;
   };
 
-  void release(const Claim& claim) const;
+  bool claim(int gpu, const std::filesystem::path& path, off_t byte);
 
   std::filesystem::path folder_;
-  std::vector<Claim> claims_;
+  std::map<int, Claim> claims_;
   std::optional<std::string> gpus_;
 };
 

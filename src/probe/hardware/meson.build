@@ -1,0 +1,16 @@
+hardware_lib = static_library(
+  'hardware',
+  files(
+    'gpu_list.cpp',
+    'gpus.cpp',
+    'kernel_gpus.cpp',
+    'nics.cpp',
+    'nvml.cpp',
+    'survey.cpp',
+    'topology.cpp',
+    'topology_text.cpp',
+  ),
+  dependencies: [plan_dep, hwloc_dep, dl_dep],
+  gnu_symbol_visibility: 'hidden',
+)
+hardware_dep = declare_dependency(link_with: hardware_lib, dependencies: [plan_dep, hwloc_dep, dl_dep])

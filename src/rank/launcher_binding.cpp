@@ -1,0 +1,67 @@
+#include "rank/launcher_binding.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "plan/id_list.hpp"
+
+namespace gpurun::rank {
+namespace {
+
+struct Process {
+  std::string parent;
+  std::string cpus;
+  std::string variables;
+};
+
+Process read_process(const std::string& id) {
+  const std::vector<std::string> words = split(read_file(fmt::format("/proc/{}/status", id)));
+  const auto field = [&](std::string_view name) {
+    const auto found = std::ranges::find(words, name);
+    return words.end() - found > 1 ? found[1] : "";
+  };
+  return {field("PPid:"), field("Cpus_allowed_list:"), '\0' + read_file(fmt::format("/proc/{}/environ", id))};
+}
+
+/// The nearest ancestor that is not a wrapper script of this rank: one that lacks the rank's variable, or hides it.
+Process find_launcher(std::string_view rank_variable, const Environment& environment) {
+  const std::string mark =
+      fmt::format("{0}{1}={2}{0}", '\0', rank_variable, variable(environment, rank_variable).value_or(""));
+  Process process = read_process(std::to_string(getppid()));
+  while (contains(process.variables, mark)) process = read_process(process.parent);
+  return process;
+}
+
+bool has_every_cpu(const std::string& cpus) {
+  const auto own = plan::parse_ids(cpus);
+  const auto online = plan::parse_ids(read_file("/sys/devices/system/cpu/online"));
+  return own && online && !online->empty() && std::ranges::includes(*own, *online);
+}
+
+/// Slurm's daemon stands outside the allocation, so only Slurm's own word tells how it bound the tasks.
+std::optional<bool> slurm_has_bound(const Environment& environment) {
+  const std::string gpu_bind =
+      variable(environment, "SLURM_GPU_BIND").value_or(variable(environment, "SLURM_TRES_BIND").value_or(""));
+  if (gpu_bind.empty() ? environment.contains("SLURM_GPUS_PER_TASK") : !contains(gpu_bind, "none")) return true;
+  if (contains(variable(environment, "SLURM_CPU_BIND_TYPE").value_or(""), "none")) return false;
+  const std::vector<std::string> masks = split(variable(environment, "SLURM_CPU_BIND_LIST").value_or(""), ",");
+  if (masks.size() > 1) return std::set(masks.begin(), masks.end()).size() > 1;
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool launcher_has_bound(std::string_view rank_variable, const Environment& environment) {
+  if (rank_variable.empty()) return false;
+  if (rank_variable.starts_with("SLURM_")) {
+    if (const auto answer = slurm_has_bound(environment)) return *answer;
+  }
+  const std::string own = read_process("self").cpus;
+  return !has_every_cpu(own) && own != find_launcher(rank_variable, environment).cpus;
+}
+
+}  // namespace gpurun::rank
