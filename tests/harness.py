@@ -1,9 +1,11 @@
 """Where the build is, and how tests start programs."""
 
+import atexit
 import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,9 @@ GPURUN = BUILD / "launcher/gpurun"
 INTERCEPT = BUILD / "src/preload/libgpurun-intercept.so"
 OPENMPI5 = Path(os.environ.get("TEST_OPENMPI5", ROOT / ".tools/openmpi5"))
 TIME_LIMIT = 120
+# Jobs find each other's GPU leases through TMPDIR, and the tests' jobs must not meet any others.
+TMPDIR = tempfile.mkdtemp(prefix="t")
+atexit.register(shutil.rmtree, TMPDIR, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ def environment(*layers):
         "OMPI_MCA_oob_tcp_if_include": "lo",
         "OMPI_MCA_mpi_yield_when_idle": "1",
         "UCX_NET_DEVICES": "lo",
+        "TMPDIR": TMPDIR,
         "GPURUN_SITE_DIR": str(BUILD / "no-site"),
         "XDG_CONFIG_HOME": str(BUILD / "no-home"),
     }

@@ -1,0 +1,23 @@
+kernel_image = custom_target(
+  input: 'kernels.cu',
+  output: 'kernels.fatbin',
+  depend_files: 'kernel_bodies.hpp',
+  command: [
+    nvcc, '-fatbin', '-std=c++17', '-arch=all-major', '-Xfatbin=-compress-all', '-Wno-deprecated-gpu-targets',
+    '-I', meson.current_source_dir() / '..', '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)
+kernel_source = custom_target(
+  input: ['embed.py', kernel_image],
+  output: 'kernel_image.c',
+  command: [python, '@INPUT@', '@OUTPUT@'],
+)
+
+device_lib = static_library(
+  'device',
+  files('context.cpp', 'driver.cpp', 'ipc.cpp', 'kernels.cpp', 'options.cpp', 'pinned_pool.cpp'),
+  kernel_source,
+  dependencies: [base_dep, cuda_headers_dep, dl_dep],
+  gnu_symbol_visibility: 'hidden',
+)
+device_dep = declare_dependency(link_with: device_lib, dependencies: [base_dep, cuda_headers_dep, dl_dep, threads_dep])

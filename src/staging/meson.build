@@ -1,0 +1,17 @@
+staging_lib = static_library(
+  'staging',
+  files(
+    'copies.cpp',
+    'group_work.cpp',
+    'inbox.cpp',
+    'layout.cpp',
+    'node.cpp',
+    'outbox.cpp',
+    'region.cpp',
+    'shared_file.cpp',
+    'traffic.cpp',
+  ),
+  dependencies: device_dep,
+  gnu_symbol_visibility: 'hidden',
+)
+staging_dep = declare_dependency(link_with: staging_lib, dependencies: device_dep)

@@ -1,0 +1,8 @@
+fake_cuda = shared_library(
+  'cuda',
+  files('devices.cpp', 'memory.cpp', 'streams.cpp'),
+  soversion: 1,
+  include_directories: [tests_include, src_include],
+  dependencies: [cuda_headers_dep, threads_dep],
+  override_options: ['optimization=2'],
+)

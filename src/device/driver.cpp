@@ -1,0 +1,77 @@
+#include "device/driver.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "base/log.hpp"
+
+namespace gpurun::device {
+namespace {
+
+std::atomic<const Driver*> found;
+std::atomic<unsigned long long> loads_at_last_miss;
+
+// A failed dlopen costs a thousand times more than this count of the objects ever loaded.
+unsigned long long loads_so_far() {
+  unsigned long long loads = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* result) {
+        *static_cast<unsigned long long*>(result) = info->dlpi_adds;
+        return 1;
+      },
+      &loads);
+  return loads;
+}
+
+template <class Function>
+bool bind(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
+
+const Driver* look_up() {
+  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  auto table = std::make_unique<Driver>();
+  const char* missing = nullptr;
+#define GPURUN_QUOTE(name) #name
+#define GPURUN_BIND(name) \
+  if (!bind(library, GPURUN_QUOTE(name), table->name)) missing = #name;
+  GPURUN_DRIVER_FUNCTIONS(GPURUN_BIND)
+  bind(library, "cuCtxGetId", table->cuCtxGetId);
+  if (missing == nullptr) return table.release();
+  log::warning_once("old-driver", std::string("the CUDA driver has no ") + missing +
+                                      ", so device buffers are not moved. Install driver R470 or later.");
+  return nullptr;
+}
+
+std::string describe(const char* call, CUresult result) {
+  const char* name = nullptr;
+  driver().cuGetErrorName(result, &name);
+  return std::string(call) + " gave " + (name != nullptr ? name : "error " + std::to_string(result));
+}
+
+}  // namespace
+
+const Driver* loaded_driver() {
+  const Driver* known = found.load(std::memory_order_acquire);
+  if (known != nullptr) return known;
+  const unsigned long long loads = loads_so_far();
+  if (loads == loads_at_last_miss.load(std::memory_order_relaxed)) return nullptr;
+  const Driver* table = look_up();
+  if (table == nullptr) {
+    loads_at_last_miss = loads;
+    return nullptr;
+  }
+  if (found.compare_exchange_strong(known, table)) return table;
+  delete table;
+  return known;
+}
+
+DriverError::DriverError(const char* call, CUresult result) : std::runtime_error(describe(call, result)) {}
+
+}  // namespace gpurun::device

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <stdexcept>
+
+/// The CUDA driver that the program itself loaded. Nothing here loads or starts it.
+namespace gpurun::device {
+
+// cuda.h maps most of these names to their current versions, for the members and for dlsym alike.
+#define GPURUN_DRIVER_FUNCTIONS(X) \
+  X(cuCtxGetCurrent)               \
+  X(cuCtxGetDevice)                \
+  X(cuCtxPopCurrent)               \
+  X(cuCtxPushCurrent)              \
+  X(cuDeviceGet)                   \
+  X(cuDeviceGetAttribute)          \
+  X(cuDeviceGetCount)              \
+  X(cuDeviceGetPCIBusId)           \
+  X(cuDeviceGetUuid)               \
+  X(cuDevicePrimaryCtxGetState)    \
+  X(cuDevicePrimaryCtxRelease)     \
+  X(cuDevicePrimaryCtxRetain)      \
+  X(cuEventCreate)                 \
+  X(cuEventRecord)                 \
+  X(cuGetErrorName)                \
+  X(cuIpcCloseMemHandle)           \
+  X(cuIpcGetMemHandle)             \
+  X(cuIpcOpenMemHandle)            \
+  X(cuLaunchKernel)                \
+  X(cuMemAlloc)                    \
+  X(cuMemFree)                     \
+  X(cuMemHostGetDevicePointer)     \
+  X(cuMemHostRegister)             \
+  X(cuMemHostUnregister)           \
+  X(cuMemcpy2DAsync)               \
+  X(cuMemcpyAsync)                 \
+  X(cuModuleGetFunction)           \
+  X(cuModuleLoadData)              \
+  X(cuPointerGetAttributes)        \
+  X(cuStreamCreate)                \
+  X(cuStreamQuery)                 \
+  X(cuStreamSynchronize)
+
+struct Driver {
+#define GPURUN_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
+  GPURUN_DRIVER_FUNCTIONS(GPURUN_MEMBER)
+#undef GPURUN_MEMBER
+  /// Null before CUDA 12.
+  CUresult (*cuCtxGetId)(CUcontext, unsigned long long*);
+};
+
+/// Null while the program has not loaded the driver, and so has no device pointers.
+const Driver* loaded_driver();
+
+/// For code that holds a device pointer, which proves that the driver is there.
+inline const Driver& driver() { return *loaded_driver(); }
+
+class DriverError : public std::runtime_error {
+ public:
+  DriverError(const char* call, CUresult result);
+};
+
+inline void check(const char* call, CUresult result) {
+  if (result != CUDA_SUCCESS) throw DriverError(call, result);
+}
+
+#define GPURUN_CUDA(name, ...) ::gpurun::device::check(#name, ::gpurun::device::driver().name(__VA_ARGS__))
+
+}  // namespace gpurun::device

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "device/context.hpp"
+
+namespace gpurun::device {
+
+/// Names a place in device memory for another process. It is plain data.
+struct Export {
+  CUipcMemHandle handle;
+  /// Addresses are used again after a free; ids never are.
+  unsigned long long allocation_id;
+  Address allocation_start;
+  size_t allocation_bytes;
+  Address address;
+};
+
+/// Nothing for memory that CUDA IPC cannot share: pools, virtual memory mappings and managed memory.
+std::optional<Export> export_memory(Address address, size_t bytes, const Context& context);
+
+/// Other processes' allocations, kept open because opening one takes a quarter of a millisecond.
+/// An open one stays allocated after its owner frees it, so their total size is bounded.
+class Imports {
+ public:
+  /// The place stays mapped while this is held.
+  using Mapping = std::shared_ptr<const std::byte>;
+
+  explicit Imports(size_t limit) : limit_(limit) {}
+
+  /// The process's cache, bounded by `buffers.ipc_cache`.
+  static Imports& shared();
+
+  /// `owner` is any number that tells the exporting processes apart. Throws DriverError.
+  Mapping open(int owner, const Export& place, const Context& context);
+  void close_all();
+
+ private:
+  struct Entry {
+    int owner;
+    const Context* context;
+    Export exported;
+    Mapping start;
+  };
+
+  std::mutex mutex_;
+  /// Most recently used first.
+  std::list<Entry> entries_;
+  size_t limit_;
+};
+
+}  // namespace gpurun::device

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "staging/region.hpp"
+
+namespace gpurun::staging {
+
+/// One stretch of memory that holds a message in packed order.
+struct Packed {
+  Address address;
+  /// Null for host memory.
+  Context* context = nullptr;
+
+  static Packed host(const void* memory) { return {reinterpret_cast<Address>(memory)}; }
+};
+
+/// Copies between regions and packed memory. They are queued, and are done when `wait` returns.
+class Copies {
+ public:
+  Copies() = default;
+  Copies(const Copies&) = delete;
+  Copies& operator=(const Copies&) = delete;
+  /// After a failure, copies that were queued before it must still end before their memory is freed.
+  ~Copies();
+
+  void pack(const Region& from, Packed to, int64_t bytes) { move(from, to, bytes, false); }
+  /// Writes no byte of the region but the first `bytes` in packed order.
+  void unpack(const Region& to, Packed from, int64_t bytes) { move(to, from, bytes, true); }
+  void wait();
+
+ private:
+  void move(const Region& region, Packed packed, int64_t bytes, bool unpack);
+
+  std::vector<Context*> busy_;
+};
+
+}  // namespace gpurun::staging

@@ -1,0 +1,135 @@
+#include "staging/inbox.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <bit>
+#include <thread>
+
+#include "base/log.hpp"
+#include "device/pinned_pool.hpp"
+#include "staging/traffic.hpp"
+
+namespace gpurun::staging {
+
+using State = Offer::State;
+
+void Inbox::collect() {
+  collected_ = self_.announced;
+  for (int member = 0; member < node_.member_count(); ++member) {
+    for (int word = 0; word < Node::offer_slots / 64; ++word) {
+      auto& announcements = self_.announcements[member][word];
+      for (uint64_t bits = announcements != 0 ? announcements.exchange(0) : 0; bits != 0; bits &= bits - 1) {
+        const Arrival arrival{member, &node_.member(member).offers[word * 64 + std::countr_zero(bits)]};
+        const auto sequence = [](const Arrival& each) { return each.offer->sequence; };
+        waiting_.insert(std::ranges::upper_bound(waiting_, arrival.offer->sequence, {}, sequence), arrival);
+      }
+    }
+  }
+}
+
+std::vector<Arrival>::const_iterator Inbox::first_for(int member, const Envelope& envelope) {
+  return std::ranges::find_if(waiting(), [&](const Arrival& each) {
+    return each.member == member && each.offer->channel == envelope.channel && each.offer->tag == envelope.tag;
+  });
+}
+
+bool Inbox::expects_marker(int member, const Envelope& envelope) {
+  const auto first = first_for(member, envelope);
+  return first != waiting_.end();
+}
+
+std::optional<Arrival> Inbox::peek(int member, const Envelope& envelope) {
+  const auto first = first_for(member, envelope);
+  if (first == waiting_.end() || first->offer->empties_before != empties_of(empties_, envelope)) return std::nullopt;
+  return *first;
+}
+
+std::optional<Arrival> Inbox::take(int member, const Envelope& envelope) {
+  // Read first: a sender that has closed has announced all that it ever will.
+  const bool closed = node_.member(member).closed;
+  const auto arrival = peek(member, envelope);
+  if (arrival) {
+    std::erase_if(waiting_, [&](const Arrival& each) { return each.offer == arrival->offer; });
+  } else if (!closed || expects_marker(member, envelope)) {
+    ++empties_[envelope];
+  }
+  return arrival;
+}
+
+const std::byte* Inbox::arena_of(int member, const Context* context) {
+  Arena& arena = arenas_[member];
+  const size_t bytes = node_.member(member).arena_bytes;
+  if (!arena.mapping) arena.mapping = node_.file().map(Node::arena_offset(member), bytes);
+  if (context != nullptr && !std::exchange(arena.pinning_tried, true)) {
+    device::PinnedPool::shared().pin(arena.mapping.get(), bytes, *context);
+  }
+  return arena.mapping.get();
+}
+
+void Deliveries::add(Inbox& inbox, Arrival arrival, const Region& region) {
+  Offer& offer = *arrival.offer;
+  const int64_t bytes = std::min(offer.bytes, region.bytes());
+  // The sender is released even if the copy fails.
+  queued_.push_back({&offer});
+  if (offer.state == State::in_arena) {
+    return copies_.unpack(region, Packed::host(inbox.arena_of(arrival.member, region.context) + offer.offset), bytes);
+  }
+  State lent = State::on_gpu;
+  if (offer.state.compare_exchange_strong(lent, State::being_read)) {
+    if (pull(inbox.node(), arrival, region, bytes)) return;
+    offer.state = State::declined;
+    auto& declines = inbox.node().member(arrival.member).declines;
+    ++declines;
+    syscall(SYS_futex, &declines, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+  }
+  while (offer.state == State::declined || offer.state == State::being_spilled) std::this_thread::yield();
+  if (offer.state == State::failed) {
+    queued_.pop_back();
+    throw std::runtime_error("the sender could not hand over its payload");
+  }
+  const SharedFile& file = inbox.node().file();
+  const auto spilled = file.map(offer.offset, offer.bytes);
+  Copies now;
+  now.unpack(region, Packed::host(spilled.get()), bytes);
+  now.wait();
+  file.discard(offer.offset, offer.bytes);
+}
+
+bool Deliveries::pull(Node& node, Arrival arrival, const Region& region, int64_t bytes) {
+  Node::Member& self = node.member(node.self());
+  Context* context = region.context != nullptr ? region.context : Context::current();
+  if (context == nullptr) self.has_no_context = true;
+  // Rows in host memory are quicker to fill from host memory.
+  if (context == nullptr || (region.context == nullptr && !region.dense())) return false;
+  try {
+    queued_.back().source = device::Imports::shared().open(arrival.member, arrival.offer->exported, *context);
+  } catch (const device::DriverError& failure) {
+    self.cannot_import = true;
+    log::warning_once("import", std::string("ranks cannot open each other's GPU memory (") + failure.what() +
+                                    "), so large messages take the slower way through host memory. Under Slurm, "
+                                    "ask for --gpus-per-node rather than --gpus-per-task.");
+    return false;
+  }
+  copies_.unpack(region, {reinterpret_cast<Address>(queued_.back().source.get()), context}, bytes);
+  traffic::add(traffic::Path::ipc, bytes);
+  return true;
+}
+
+void Deliveries::finish() {
+  copies_.wait();
+  for (const Delivery& delivery : queued_) delivery.offer->state = State::done;
+  queued_.clear();
+}
+
+Deliveries::~Deliveries() {
+  if (queued_.empty()) return;
+  try {
+    copies_.wait();
+  } catch (const device::DriverError&) {  // The first failure is already on its way to the caller.
+  }
+  for (const Delivery& delivery : queued_) delivery.offer->state = State::done;
+}
+
+}  // namespace gpurun::staging

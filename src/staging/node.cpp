@@ -1,0 +1,94 @@
+#include "staging/node.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <string_view>
+#include <system_error>
+
+#include "base/log.hpp"
+
+namespace gpurun::staging {
+namespace {
+
+constexpr uint64_t allocation_step = uint64_t{2} << 20;
+constexpr uint64_t header_room = uint64_t{1} << 30;
+
+Node* joined;
+
+uint64_t gpu_name(const device::Context& context) {
+  return std::hash<std::string_view>{}({context.uuid().data(), context.uuid().size()}) | 1;
+}
+
+}  // namespace
+
+Node::Node(const std::string& job, int world_rank)
+    : file_(job),
+      shared_(reinterpret_cast<Shared*>(file_.map(0, sizeof(Shared)).release())),
+      self_(shared_->member_count++) {
+  static_assert(sizeof(Shared) <= header_room);
+  if (self_ >= most_members) throw std::system_error(EUSERS, std::generic_category(), "over 512 ranks on this node");
+  madvise(shared_, sizeof(Shared), MADV_DONTDUMP);
+  member(self_).world_rank_plus_one = world_rank + 1;
+}
+
+Node* Node::join(const std::string& job, int world_rank) {
+  try {
+    joined = new Node(job, world_rank);
+  } catch (const std::system_error& failure) {
+    log::explain_once("shared-memory", std::string("the ranks of this node cannot share memory (") + failure.what() +
+                                           "), so device buffers travel inside MPI messages");
+  }
+  return joined;
+}
+
+bool Node::time_sliced(const device::Context& context) {
+  if (joined == nullptr || context.under_mps()) return false;
+  const uint64_t gpu = gpu_name(context);
+  for (int index = 0; index < joined->member_count(); ++index) {
+    if (index != joined->self_ && joined->member(index).gpu == gpu) return true;
+  }
+  return false;
+}
+
+void Node::note_use_of(const device::Context& context) {
+  static std::atomic<const device::Context*> last;
+  if (joined == nullptr || last.load(std::memory_order_relaxed) == &context) return;
+  last = &context;
+  joined->member(joined->self_).gpu = gpu_name(context);
+  joined->member(joined->self_).has_no_context = false;
+}
+
+uint64_t Node::arena_offset(int member) { return header_room + member * largest_arena; }
+
+uint64_t Node::allocate(size_t bytes) {
+  const uint64_t padded = (bytes + allocation_step - 1) / allocation_step * allocation_step;
+  // A spill is gone long before half a petabyte of others have followed it.
+  const uint64_t offset = arena_offset(most_members) + shared_->allocated.fetch_add(padded) % (SharedFile::size / 2);
+  file_.commit(offset, bytes);
+  return offset;
+}
+
+bool Node::propose(uint64_t name) {
+  ++shared_->open_proposals;
+  for (auto& slot : shared_->proposals) {
+    uint64_t empty = 0;
+    if (slot.compare_exchange_strong(empty, name)) return true;
+  }
+  --shared_->open_proposals;
+  return false;
+}
+
+void Node::withdraw(uint64_t name) {
+  for (auto& slot : shared_->proposals) {
+    uint64_t expected = name;
+    if (slot.compare_exchange_strong(expected, 0)) break;
+  }
+  --shared_->open_proposals;
+}
+
+bool Node::find_proposal(uint64_t name) const {
+  return std::ranges::any_of(shared_->proposals, [&](const auto& slot) { return slot == name; });
+}
+
+}  // namespace gpurun::staging

@@ -1,0 +1,216 @@
+#include "staging/outbox.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "base/log.hpp"
+#include "device/options.hpp"
+#include "device/pinned_pool.hpp"
+#include "staging/copies.hpp"
+#include "staging/traffic.hpp"
+
+namespace gpurun::staging {
+namespace {
+
+using State = Offer::State;
+using device::options;
+
+// Up to here the MPI copies a payload in less time than it takes to tell the receiver where it is.
+constexpr int64_t smallest_offer = 2048;
+// Two copies through host memory beat one on the GPU while they take less than a turn on a shared GPU.
+constexpr int64_t host_beats_a_turn = int64_t{2} << 20;
+// MPIs send this much without waiting for the receiver, which many programs rely on.
+constexpr int64_t sent_eagerly = int64_t{32} << 10;
+constexpr size_t most_envelopes = size_t{1} << 16;
+
+}  // namespace
+
+Outbox::Outbox(Node& node) : node_(node), self_(node.member(node.self())) {
+  for (int slot = Node::offer_slots; slot-- > 0;) unused_.push_back(slot);
+}
+
+void Outbox::count_empty(const Envelope& envelope) {
+  if (self_.closed) return;
+  ++empties_[envelope];
+  if (empties_.size() <= most_envelopes) return;
+  log::explain_once("envelopes",
+                    "empty messages have used over 65536 tags, so device buffers now travel inside MPI messages");
+  close();
+}
+
+void Outbox::close() {
+  self_.closed = true;
+  empties_ = {};
+}
+
+std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelope, const Region& region) {
+  const int64_t bytes = region.bytes();
+  if (bytes <= smallest_offer || member == node_.self() || self_.closed) return std::nullopt;
+  const auto slot = free_slot();
+  if (!slot) return std::nullopt;
+
+  const bool host_first = bytes <= (Node::time_sliced(*region.context) ? host_beats_a_turn : sent_eagerly);
+  // An allocation that the receiver cannot keep open is opened anew for each message, so that comes last.
+  const bool placed = (host_first && put_in_arena(*slot, region)) || lend(*slot, member, region, options().ipc_cache) ||
+                      put_in_arena(*slot, region) ||
+                      (bytes > host_beats_a_turn && lend(*slot, member, region, SIZE_MAX));
+  if (!placed) return std::nullopt;
+  unused_.pop_back();
+  used_.push_back(*slot);
+
+  const bool lent = slots_[*slot].lent;
+  Offer& offer = self_.offers[*slot];
+  offer.tag = envelope.tag;
+  offer.channel = envelope.channel;
+  offer.sequence = sequence_++;
+  offer.empties_before = empties_of(empties_, envelope);
+  offer.bytes = bytes;
+  offer.state = lent ? State::on_gpu : State::in_arena;
+  Node::Member& receiver = node_.member(member);
+  receiver.announcements[node_.self()][*slot / 64] |= uint64_t{1} << (*slot % 64);
+  ++receiver.announced;
+  return Offered{lent ? slot : std::nullopt};
+}
+
+std::optional<int> Outbox::free_slot() {
+  std::erase_if(used_, [&](int index) {
+    Slot& slot = slots_[index];
+    if (slot.lent || self_.offers[index].state != State::done) return false;
+    if (slot.arena_offset && arena_ranges_) arena_ranges_->give_back(*slot.arena_offset, self_.offers[index].bytes);
+    slot = {};
+    unused_.push_back(index);
+    return true;
+  });
+  return unused_.empty() ? std::nullopt : std::optional(unused_.back());
+}
+
+bool Outbox::open_arena(const Context& context) {
+  if (!options().shared_memory) {
+    log::explain_once("arena", "shared pinned memory is not used: buffers.shared_memory is off");
+    return false;
+  }
+  constexpr size_t step = size_t{64} << 10;
+  // The rest of the limit is for staging, and for the arenas of the ranks that send to this one.
+  const size_t bytes = std::min<size_t>(Node::largest_arena, options().pool_limit / 8) / step * step;
+  std::string reason = "it cannot be pinned within buffers.pool_limit";
+  try {
+    if (bytes > 0) {
+      node_.file().commit(Node::arena_offset(node_.self()), bytes);
+      auto mapping = node_.file().map(Node::arena_offset(node_.self()), bytes);
+      if (device::PinnedPool::shared().pin(mapping.get(), bytes, context)) {
+        arena_ = mapping.release();
+        arena_ranges_.emplace(self_.arena_bytes = bytes);
+        return true;
+      }
+      node_.file().discard(Node::arena_offset(node_.self()), bytes);
+    }
+  } catch (const std::system_error& failure) {
+    reason = failure.what();
+  }
+  log::explain_once("arena", "shared pinned memory is not used: " + reason);
+  return false;
+}
+
+bool Outbox::put_in_arena(int slot, const Region& region) {
+  if (region.bytes() > static_cast<int64_t>(Node::largest_arena)) return false;
+  if (!std::exchange(arena_tried_, true)) open_arena(*region.context);
+  const auto offset = arena_ranges_ ? arena_ranges_->take(region.bytes()) : std::nullopt;
+  if (!offset) return false;
+  Copies copies;
+  copies.pack(region, Packed::host(arena_ + *offset), region.bytes());
+  copies.wait();
+  slots_[slot].arena_offset = offset;
+  self_.offers[slot].offset = *offset;
+  traffic::add(traffic::Path::shared_memory, region.bytes());
+  return true;
+}
+
+bool Outbox::lend(int slot, int member, const Region& region, size_t largest_allocation) {
+  const Node::Member& receiver = node_.member(member);
+  if (region.bytes() <= sent_eagerly || !region.dense() || receiver.has_no_context || receiver.cannot_import)
+    return false;
+  if (!options().ipc) {
+    log::explain_once("ipc", "CUDA IPC is not used: buffers.ipc is off");
+    return false;
+  }
+  const auto exported = device::export_memory(region.lowest(), region.bytes(), *region.context);
+  if (!exported) {
+    log::explain_once("export", "a buffer goes through host memory: CUDA IPC shares only memory from cudaMalloc");
+    return false;
+  }
+  if (exported->allocation_bytes > largest_allocation || !start_spiller()) return false;
+  region.context->settle();
+  self_.offers[slot].exported = *exported;
+  slots_[slot] = {.context = region.context, .lent = true};
+  return true;
+}
+
+bool Outbox::repaid(Loan loan) {
+  Slot& slot = slots_[loan];
+  const Offer& offer = self_.offers[loan];
+  if (offer.state == State::on_gpu) {
+    // Waiting as long as the spill would take at most doubles the cost of a wrong guess.
+    constexpr int64_t spilled_bytes_a_microsecond = 2000;
+    const auto patience = std::chrono::microseconds(1000 + offer.bytes / spilled_bytes_a_microsecond);
+    if (!slot.deadline) slot.deadline = Clock::now() + patience;
+    if (Clock::now() > *slot.deadline) spill(loan, State::on_gpu);
+  }
+  const State state = offer.state;
+  if (state != State::done && state != State::spilled && state != State::failed) return false;
+  slot.lent = false;
+  if (state == State::failed) throw std::runtime_error("its payload could not be handed to the receiver");
+  return true;
+}
+
+void Outbox::spill(int slot, State from) {
+  Offer& offer = self_.offers[slot];
+  if (!offer.state.compare_exchange_strong(from, State::being_spilled)) return;
+  try {
+    offer.offset = node_.allocate(offer.bytes);
+    const auto mapping = node_.file().map(offer.offset, offer.bytes);
+    const Layout layout = Layout::of_bytes(offer.bytes);
+    Copies copies;
+    copies.pack({offer.exported.address, 1, &layout, slots_[slot].context}, Packed::host(mapping.get()), offer.bytes);
+    copies.wait();
+    traffic::add(traffic::Path::shared_memory, offer.bytes);
+    offer.state = State::spilled;
+  } catch (const std::exception& failure) {
+    log::error(std::string("a message cannot be moved to host memory: ") + failure.what());
+    offer.state = State::failed;
+  }
+}
+
+// A receiver that declines an offer must get its payload even while this rank waits inside the MPI.
+bool Outbox::start_spiller() {
+  if (spiller_runs_) return *spiller_runs_;
+  const auto serve = [this] {
+    pthread_setname_np(pthread_self(), "gpurun-spill");
+    for (;;) {
+      const uint32_t seen = self_.declines;
+      for (int slot = 0; slot < Node::offer_slots; ++slot) spill(slot, State::declined);
+      syscall(SYS_futex, &self_.declines, FUTEX_WAIT, seen, nullptr, nullptr, 0);
+    }
+  };
+  // The program's signals are for its own threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  try {
+    std::thread(serve).detach();
+    spiller_runs_ = true;
+  } catch (const std::system_error& failure) {
+    log::explain_once("ipc", std::string("CUDA IPC is not used: no thread can be started: ") + failure.what());
+    spiller_runs_ = false;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return *spiller_runs_;
+}
+
+}  // namespace gpurun::staging

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "device/free_list.hpp"
+#include "staging/envelope.hpp"
+#include "staging/region.hpp"
+
+namespace gpurun::staging {
+
+/// The payloads that this rank hands to others on its node, outside the MPI. One thread calls it at a time.
+class Outbox {
+ public:
+  /// An offer of GPU memory, which the sender may not touch until `repaid`.
+  using Loan = int;
+
+  struct Offered {
+    std::optional<Loan> loan;
+  };
+
+  explicit Outbox(Node& node);
+
+  /// Offers `region` to `member`, if there is a quicker way than the MPI's. The caller then sends a marker.
+  std::optional<Offered> offer(int member, const Envelope& envelope, const Region& region);
+  void count_empty(const Envelope& envelope);
+  /// Makes no more offers.
+  void close();
+
+  /// True once, when the memory is the sender's again. Ask only after the marker was matched: a receiver that
+  /// then takes too long is inside some other MPI call, and the payload is spilled to host memory for it.
+  bool repaid(Loan loan);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Slot {
+    Context* context = nullptr;
+    bool lent = false;
+    std::optional<size_t> arena_offset;
+    std::optional<Clock::time_point> deadline;
+  };
+
+  std::optional<int> free_slot();
+  bool put_in_arena(int slot, const Region& region);
+  bool lend(int slot, int member, const Region& region, size_t largest_allocation);
+  bool open_arena(const Context& context);
+  void spill(int slot, Offer::State from);
+  bool start_spiller();
+
+  Node& node_;
+  Node::Member& self_;
+  EmptyCounts empties_;
+  std::array<Slot, Node::offer_slots> slots_;
+  std::vector<int> used_;
+  std::vector<int> unused_;
+  uint64_t sequence_ = 0;
+  std::byte* arena_ = nullptr;
+  std::optional<device::FreeList> arena_ranges_;
+  bool arena_tried_ = false;
+  std::optional<bool> spiller_runs_;
+};
+
+}  // namespace gpurun::staging

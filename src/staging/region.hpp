@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "device/context.hpp"
+#include "staging/layout.hpp"
+
+namespace gpurun::staging {
+
+using device::Address;
+using device::Context;
+
+/// A call that gpurun will not serve with device memory. The text says why, and what to do.
+class Refusal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// `count` elements at `base`.
+struct Region {
+  Address base = 0;
+  int64_t count = 0;
+  const Layout* layout = nullptr;
+  /// Null for host memory.
+  Context* context = nullptr;
+  /// False if the elements lie on several GPUs, which one kernel may not reach.
+  bool one_context = true;
+
+  [[nodiscard]] int64_t bytes() const { return count * layout->size(); }
+  [[nodiscard]] bool dense() const { return layout->dense(count); }
+  [[nodiscard]] Address lowest() const { return base + layout->low(count); }
+};
+
+/// Finds out which memory holds the elements. Refuses a mix of host and device memory.
+Region locate(Address base, int64_t count, const Layout& layout);
+
+}  // namespace gpurun::staging

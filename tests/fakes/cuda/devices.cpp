@@ -1,0 +1,172 @@
+// GPUs and contexts.
+#include <algorithm>
+#include <cstring>
+#include <sstream>
+
+#include "fakes/cuda/state.hpp"
+#include "fakes/identity.hpp"
+
+namespace fakes {
+namespace {
+
+thread_local std::vector<CUcontext> context_stack;
+
+// As in the real driver, the list ends at its first bad entry.
+std::vector<int> visible_gpus() {
+  std::vector<int> gpus;
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  for (int index = 0; list == nullptr && index < gpu_count(); ++index) gpus.push_back(index);
+  std::istringstream entries(list != nullptr ? list : "");
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    int index = 0;
+    const auto names = [&] {
+      return entry == std::to_string(index) || (entry.size() > 4 && gpu_uuid(index).starts_with(entry));
+    };
+    while (index < gpu_count() && !names()) ++index;
+    if (index == gpu_count()) break;
+    gpus.push_back(index);
+  }
+  return gpus;
+}
+
+template <class Body>
+CUresult call_on_gpu(const char* name, CUdevice gpu, Body body) {
+  if (state().started && (gpu < 0 || gpu >= std::ssize(state().gpus))) return CUDA_ERROR_INVALID_DEVICE;
+  return call(name, body);
+}
+
+}  // namespace
+
+State& state() {
+  static auto& instance = *new State;
+  return instance;
+}
+
+CUcontext current_context() { return context_stack.empty() ? nullptr : context_stack.back(); }
+
+bool told_to_fail(const char* call) {
+  static const char* names = std::getenv("FAKE_CUDA_FAIL");
+  return names != nullptr && std::strstr(names, std::string(call, std::strcspn(call, "_")).c_str()) != nullptr;
+}
+
+void misuse(const char* what) {
+  std::fprintf(stderr, "stand-in CUDA driver: %s\n", what);
+  std::abort();
+}
+
+}  // namespace fakes
+
+using namespace fakes;
+
+extern "C" int fake_cuda_started() { return static_cast<int>(state().started); }
+
+CUresult cuInit(unsigned) {
+  const std::scoped_lock lock(state().mutex);
+  if (!state().started) state().gpus = visible_gpus();
+  state().started = !state().gpus.empty();
+  return state().started ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = error == CUDA_ERROR_NOT_SUPPORTED    ? "CUDA_ERROR_NOT_SUPPORTED"
+          : error == CUDA_ERROR_NO_DEVICE      ? "CUDA_ERROR_NO_DEVICE"
+          : error == CUDA_ERROR_INVALID_DEVICE ? "CUDA_ERROR_INVALID_DEVICE"
+                                               : nullptr;
+  return *name != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return call(__func__, [&] { *count = static_cast<int>(state().gpus.size()); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return call_on_gpu(__func__, ordinal, [&] { *device = ordinal; });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice gpu) {
+  constexpr int mps_enabled = 133;
+  return call_on_gpu(__func__, gpu, [&] {
+    *value = static_cast<int>(attribute == mps_enabled && std::getenv("FAKE_CUDA_MPS") != nullptr);
+  });
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] { std::snprintf(name, length, "Stand-in GPU"); });
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] { std::snprintf(text, length, "%s", gpu_pci_id(state().gpus[gpu]).c_str()); });
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] { *uuid = {{static_cast<char>(state().gpus[gpu]), '\xfa', '\x4e'}}; });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] {
+    *context = &state().primary_contexts[gpu];
+    if ((*context)->references++ > 0) return;
+    (*context)->ordinal = gpu;
+    (*context)->id = state().next_id++;
+    (*context)->default_stream.context = *context;
+  });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] {
+    CUctx_st& context = state().primary_contexts[gpu];
+    drain(&context);
+    free_allocations_of(&context);
+    for (CUstream stream : context.streams) stream->context = nullptr;
+    context.streams.clear();
+    context.id = state().next_id++;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice gpu) {
+  return call_on_gpu(__func__, gpu, [&] {
+    if (--state().primary_contexts[gpu].references == 0) cuDevicePrimaryCtxReset(gpu);
+  });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) {
+  return call_on_gpu(__func__, gpu, [&] {
+    *flags = 0;
+    *active = static_cast<int>(state().primary_contexts[gpu].references > 0);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return call(__func__, [&] { *context = current_context(); });
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return call(__func__, [&] {
+    if (!context_stack.empty()) context_stack.pop_back();
+    if (context != nullptr) context_stack.push_back(context);
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return call(__func__, [&] { context_stack.push_back(context); });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return call_in_context(__func__, [&] {
+    if (context != nullptr) *context = current_context();
+    context_stack.pop_back();
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* gpu) {
+  return call_in_context(__func__, [&] { *gpu = current_context()->ordinal; });
+}
+
+extern "C" CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  return call(__func__, [&] { *id = context->id; });
+}

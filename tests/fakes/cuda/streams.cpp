@@ -1,0 +1,165 @@
+// Streams, and the copies and kernels that are queued on them.
+#include <cstring>
+#include <string>
+
+#include "device/kernel_bodies.hpp"
+#include "fakes/cuda/state.hpp"
+
+using namespace fakes;
+using namespace gpurun::device;
+
+struct CUfunc_st {
+  std::function<void()> (*capture)(const void* job);
+};
+
+namespace {
+
+CUstream resolve(CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return &current_context()->default_stream;
+  if (stream->context != current_context()) misuse("a stream is used outside its context");
+  return stream;
+}
+
+void run_queued(CUstream stream) {
+  for (; !stream->queued.empty(); stream->queued.pop_front()) stream->queued.front()();
+}
+
+bool pageable(CUdeviceptr address) { return allocation_at(address) == nullptr; }
+
+void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes) { std::memmove(reach(to, bytes), reach(from, bytes), bytes); }
+
+bool fits(CUdeviceptr address, size_t bytes) {
+  const auto* found = allocation_at(address);
+  return found == nullptr || address + bytes <= found->first + found->second.bytes;
+}
+
+// As on a GPU, a copy that involves pageable memory has used that memory by the time it returns.
+CUresult enqueue_copy(CUstream stream, CUdeviceptr to, CUdeviceptr from, std::function<void()> work) {
+  enqueue(stream, std::move(work));
+  if (pageable(to) || pageable(from)) run_queued(resolve(stream));
+  return CUDA_SUCCESS;
+}
+
+struct KernelMemory {
+  void* operator()(uint64_t address, size_t bytes) const {
+    if (pageable(address)) misuse("a kernel touches pageable memory");
+    if (bytes <= 16 && address % bytes != 0) misuse("a kernel makes a misaligned access");
+    return reach(address, bytes);
+  }
+};
+
+template <class Job, int64_t Job::*Count, void (*Body)(const Job&, int64_t, KernelMemory&)>
+std::function<void()> host_twin(const void* job) {
+  return [copied = *static_cast<const Job*>(job)] {
+    KernelMemory at;
+    for (int64_t index = copied.*Count; index-- > 0;) Body(copied, index, at);
+  };
+}
+
+}  // namespace
+
+CUresult fakes::enqueue(CUstream stream, std::function<void()> work) {
+  stream = resolve(stream);
+  if (stream->follows_default_stream) run_queued(&stream->context->default_stream);
+  stream->queued.push_back(std::move(work));
+  return CUDA_SUCCESS;
+}
+
+void fakes::drain(CUcontext context) {
+  run_queued(&context->default_stream);
+  for (CUstream stream : context->streams) run_queued(stream);
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  static auto& all = *new std::deque<CUstream_st>;
+  return call_in_context(__func__, [&] {
+    *stream = &all.emplace_back(CUstream_st{current_context(), flags != CU_STREAM_NON_BLOCKING});
+    current_context()->streams.push_back(*stream);
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return call_in_context(__func__, [&] { run_queued(resolve(stream)); });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  return call_in_context(__func__,
+                         [&] { return resolve(stream)->queued.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+}
+
+CUresult cuCtxSynchronize() {
+  return call_in_context(__func__, [&] { drain(current_context()); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return call_in_context(__func__, [&] { *event = nullptr; });
+}
+
+CUresult cuEventRecord(CUevent, CUstream stream) {
+  return call_in_context(__func__, [&] { return enqueue(stream, [] {}); });
+}
+
+// The real call returns once it has read the host's bytes, which may be before they arrive.
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return call_in_context(__func__, [&] {
+    run_queued(resolve(nullptr));
+    if (bytes > size_t{64} << 10) return copy(to, reinterpret_cast<CUdeviceptr>(from), bytes);
+    enqueue(nullptr, [to, data = std::string(static_cast<const char*>(from), bytes)] {
+      std::memcpy(reach(to, data.size()), data.data(), data.size());
+    });
+  });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return call_in_context(__func__, [&] {
+    run_queued(resolve(nullptr));
+    copy(reinterpret_cast<CUdeviceptr>(to), from, bytes);
+  });
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return call_in_context(__func__, [&] {
+    if (!fits(to, bytes) || !fits(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    return enqueue_copy(stream, to, from, [=] { copy(to, from, bytes); });
+  });
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* request, CUstream stream) {
+  return call_in_context(__func__, [&] {
+    const CUDA_MEMCPY2D rows = *request;
+    const auto valid = [&](CUdeviceptr start, size_t pitch) {
+      return pitch >= rows.WidthInBytes && pitch <= INT32_MAX &&
+             fits(start, pitch * (rows.Height - 1) + rows.WidthInBytes);
+    };
+    const CUdeviceptr to = rows.dstMemoryType == CU_MEMORYTYPE_HOST ? CUdeviceptr(rows.dstHost) : rows.dstDevice;
+    const CUdeviceptr from = rows.srcMemoryType == CU_MEMORYTYPE_HOST ? CUdeviceptr(rows.srcHost) : rows.srcDevice;
+    if (!valid(to, rows.dstPitch) || !valid(from, rows.srcPitch)) return CUDA_ERROR_INVALID_VALUE;
+    return enqueue_copy(stream, to, from, [=] {
+      for (size_t row = 0; row < rows.Height; ++row) {
+        copy(to + row * rows.dstPitch, from + row * rows.srcPitch, rows.WidthInBytes);
+      }
+    });
+  });
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void*) {
+  return call_in_context(__func__, [&] { *module = nullptr; });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  static auto& twins = *new std::map<std::string, CUfunc_st>{
+      {"gpurun_pack", {host_twin<PackJob, &PackJob::units, pack_one>}},
+      {"gpurun_reduce", {host_twin<ReduceJob, &ReduceJob::count, reduce_one>}},
+      {"gpurun_exchange", {host_twin<ExchangeJob, &ExchangeJob::units, exchange_one>}},
+  };
+  return call_in_context(__func__, [&] {
+    if (!twins.contains(name)) return CUDA_ERROR_NOT_FOUND;
+    *function = &twins[name];
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        CUstream stream, void** arguments, void**) {
+  return call_in_context(__func__, [&] { return enqueue(stream, function->capture(arguments[0])); });
+}
