@@ -1,8 +1,57 @@
 launcher_include = include_directories('.')
 
-# Each subcommand's folder adds to these.
-launcher_sources = []
-launcher_deps = [base_dep, json_dep]
+launcher_sources = files(
+  'backends/backend.cpp',
+  'backends/choose.cpp',
+  'backends/flux.cpp',
+  'backends/hydra.cpp',
+  'backends/openmpi.cpp',
+  'backends/slurm.cpp',
+  'command_line.cpp',
+  'exec/command.cpp',
+  'exec/job_folder.cpp',
+  'exec/mps.cpp',
+  'exec/rank_environment.cpp',
+  'exec/shepherd.cpp',
+  'handoff.cpp',
+  'report.cpp',
+  'resolve.cpp',
+  'run/census.cpp',
+  'run/command.cpp',
+  'run/direct.cpp',
+  'run/hosts.cpp',
+  'run/input.cpp',
+  'run/layout.cpp',
+  'run/supervisor.cpp',
+  'self.cpp',
+)
+launcher_deps = [base_dep, cli11_dep, cma_dep, config_dep, job_dep, json_dep, rank_dep, retry_dep]
+
+# Each subcommand's folder adds to those two.
 subdir('config')
 subdir('doctor')
 subdir('plan')
+
+# A relative path, so that an installed tree can be moved.
+libdir_from_bindir = run_command(
+  python,
+  '-c',
+  'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+  get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / get_option('bindir'),
+  check: true,
+).stdout().strip()
+
+launcher_lib = static_library(
+  'launcher',
+  launcher_sources,
+  dependencies: launcher_deps,
+  cpp_args: '-DGPURUN_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+)
+launcher_dep = declare_dependency(
+  link_with: launcher_lib,
+  include_directories: launcher_include,
+  dependencies: launcher_deps,
+)
+
+gpurun_program = executable('gpurun', 'main.cpp', dependencies: launcher_dep, install: true)

@@ -13,6 +13,11 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 
 Environment current_environment();
 
+/// Sets each of `changes` in `environment`.
+inline void overlay(Environment& environment, const Environment& changes) {
+  for (const auto& [name, value] : changes) environment[name] = value;
+}
+
 std::optional<std::string> variable(const char* name);
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 

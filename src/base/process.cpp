@@ -27,6 +27,7 @@ std::optional<pid_t> spawn(const std::filesystem::path& file, const std::vector<
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;
@@ -34,8 +35,8 @@ std::optional<pid_t> spawn(const std::filesystem::path& file, const std::vector<
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int error =
-      posix_spawn(&child, file.c_str(), &actions, &attributes, StringArray(words).get(), StringArray(environment).get());
+  const int error = posix_spawn(&child, file.c_str(), &actions, &attributes, StringArray(words).get(),
+                                StringArray(environment).get());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error == 0 ? std::optional(child) : std::nullopt;
@@ -72,16 +73,11 @@ Captured capture(const std::vector<std::string>& words, std::chrono::millisecond
   Captured result;
   const auto files = contains(words[0], "/") ? std::vector<std::filesystem::path>{words[0]}  //
                                              : find_in_path(words[0], environment);
-  std::array<int, 2> in{-1, -1};
-  std::array<int, 2> out{-1, -1};
-  const bool piped = pipe2(in.data(), O_CLOEXEC) == 0 && pipe2(out.data(), O_CLOEXEC) == 0;
-  const Descriptor child_input(in[0]);
-  const Descriptor output(out[0]);
-  Descriptor child_output(out[1]);
+  auto [child_input, feed] = make_pipe();
+  auto [output, child_output] = make_pipe();
   // The input is a line or two, so the pipe holds it.
-  if (const Descriptor feed(in[1]); !piped || files.empty() || write(feed.get(), input.data(), input.size()) < 0) {
-    return result;
-  }
+  if (files.empty() || write(feed.get(), input.data(), input.size()) < 0) return result;
+  feed = {};
   const auto child = spawn(files.front(), words, environment, child_input.get(), child_output.get());
   if (!child) return result;
   child_output = {};

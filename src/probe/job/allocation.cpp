@@ -1,5 +1,6 @@
 #include "probe/job/allocation.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
@@ -18,6 +19,11 @@ std::vector<std::string> pbs_hosts(const Environment& environment) {
 }
 
 }  // namespace
+
+bool in_allocation(const Environment& environment) {
+  return std::ranges::any_of(split("SLURM_JOB_ID FLUX_URI PBS_NODEFILE LSB_JOBID PE_HOSTFILE"),
+                             [&](const auto& name) { return environment.contains(name); });
+}
 
 std::optional<int> allocated_tasks(const Environment& environment) {
   if (environment.contains("SLURM_JOB_ID")) {

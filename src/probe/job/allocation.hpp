@@ -7,6 +7,9 @@
 
 namespace gpurun::probe {
 
+/// Whether this is inside a job of Slurm, Flux, PBS, LSF or Grid Engine.
+bool in_allocation(const Environment& environment);
+
 /// The number of tasks that the user asked the scheduler for, inside a Slurm, PBS, LSF or Grid Engine job.
 std::optional<int> allocated_tasks(const Environment& environment);
 

@@ -22,7 +22,8 @@ std::optional<MpiFamily> family_of(std::string_view library) {
   for (const auto* name : {"libmpi.so.40", "libmpi.so.20", "libmpi_ibm.so"}) {
     if (library.starts_with(name)) return MpiFamily::openmpi;
   }
-  for (const auto* name : {"libmpich.so", "libmpi.so.12", "libmpi_cray", "libmpi_gnu", "libmpi_intel", "libmpi_nvidia"}) {
+  for (const auto* name :
+       {"libmpich.so", "libmpi.so.12", "libmpi_cray", "libmpi_gnu", "libmpi_intel", "libmpi_nvidia"}) {
     if (library.starts_with(name)) return MpiFamily::mpich;
   }
   return std::nullopt;
@@ -62,11 +63,11 @@ std::optional<MpiFamily> linked_in_mpi(const ElfFile& file) {
 /// Has the dynamic loader list what it would load, as ldd does. None of the program's code runs.
 Program list_libraries(const fs::path& file, std::string_view loader, Environment environment) {
   Program program{.path = file};
-  environment.erase("LD_PRELOAD");
   environment["LD_TRACE_LOADED_OBJECTS"] = "1";
   // With its links resolved, for `$ORIGIN` to mean what it does when the kernel starts the program.
   std::error_code ignored;
-  const auto listing = capture({std::string(loader), fs::canonical(file, ignored)}, std::chrono::seconds(60), environment);
+  const auto listing =
+      capture({std::string(loader), fs::canonical(file, ignored)}, std::chrono::seconds(60), environment);
   for (const auto& line : split(listing.output, "\n")) {
     // "\tNAME => PATH (ADDRESS)", "\tNAME => not found" or "\tPATH (ADDRESS)"
     if (!line.starts_with('\t')) continue;
@@ -153,6 +154,13 @@ Program inspect_python(const fs::path& python, const Environment& environment) {
 
 std::string_view name_of(MpiFamily family) { return family == MpiFamily::openmpi ? "Open MPI" : "MPICH"; }
 
+std::vector<fs::path> MpiLibrary::program_folders() const {
+  if (is_static || path.empty()) return {};
+  // The library is in lib, lib/ARCH or lib/release.
+  const auto above = path.parent_path().parent_path();
+  return {above / "bin", above.parent_path() / "bin"};
+}
+
 bool Program::loads(std::string_view prefix) const {
   return std::ranges::any_of(libraries, [&](const auto& name) { return name.starts_with(prefix); });
 }
@@ -162,7 +170,8 @@ fs::path find_program(const std::string& name, const Environment& environment) {
   const std::string shown = shell_quote(name);
   std::error_code ignored;
   if (fs::is_directory(name, ignored)) {
-    throw Error(fmt::format("cannot run {}: it is a folder", shown), "Name the program itself.", ExitStatus::cannot_run);
+    throw Error(fmt::format("cannot run {}: it is a folder", shown), "Name the program itself.",
+                ExitStatus::cannot_run);
   }
   if (fs::exists(name, ignored)) {
     throw Error(fmt::format("cannot run {}: it is not executable", shown),

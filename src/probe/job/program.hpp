@@ -23,6 +23,9 @@ struct MpiLibrary {
   bool is_static = false;
   /// The program is seen to load it. Otherwise it is the one that an interpreter or a wrapper would most likely load.
   bool is_certain = true;
+
+  /// Where this MPI's own programs may be.
+  [[nodiscard]] std::vector<std::filesystem::path> program_folders() const;
 };
 
 struct Program {

@@ -72,7 +72,8 @@ bool is_present(const Signature& signature, const Environment& environment) {
 }
 
 bool is_daemon(const Signature& signature, const Process& process) {
-  return std::ranges::any_of(split(signature.daemons), [&](const auto& name) { return process.name.starts_with(name); });
+  return std::ranges::any_of(split(signature.daemons),
+                             [&](const auto& name) { return process.name.starts_with(name); });
 }
 
 int slurm_local_size(const Environment& environment, int size) {
@@ -111,6 +112,7 @@ RankContext read_context(const Signature& signature, const Environment& environm
                       .rank = count(environment, signature.rank).value_or(0),
                       .size = count(environment, signature.size),
                       .local_rank = count(environment, signature.local_rank).value_or(0),
+                      .local_rank_variable = signature.local_rank,
                       .job_id = job_id(signature, environment, daemon),
                       .daemon = daemon};
   const int size = context.size.value_or(context.rank + 1);
@@ -155,9 +157,9 @@ void forget_rank(Environment& environment) {
       environment.erase(std::string(name));
     }
   }
-  for (const char* name : {"PMI_FD", variables::rank, variables::local_rank, variables::local_size,
-                           variables::world_size, variables::device, variables::nic, variables::job_id,
-                           variables::job_dir, variables::report_file}) {
+  for (const char* name :
+       {"PMI_FD", variables::rank, variables::local_rank, variables::local_size, variables::world_size,
+        variables::device, variables::nic, variables::job_id, variables::job_dir, variables::report_file}) {
     environment.erase(name);
   }
 }

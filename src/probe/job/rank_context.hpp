@@ -19,6 +19,8 @@ struct RankContext {
   std::optional<int> size;
   int local_rank = 0;
   int local_size = 1;
+  /// The name of the variable that gave the local rank.
+  std::string_view local_rank_variable;
   /// The same for the job's ranks on this node, and different for any other live job here.
   std::string job_id;
   /// The launcher's process that started this node's ranks, where it can be seen.

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "handoff.hpp"
+#include "probe/job/program.hpp"
+#include "run/hosts.hpp"
+
+namespace gpurun {
+
+/// What a site's launcher is asked to do.
+struct Job {
+  std::filesystem::path launcher;
+  /// Unique, for a scheduler's list of jobs.
+  std::string name;
+  probe::Program program;
+  int ranks = 1;
+  std::optional<int> ranks_per_node;
+  /// Each with its number of ranks. If there are none, the launcher chooses.
+  std::vector<Host> hosts;
+  /// Whether any rank may run on another node than this one.
+  bool spans_nodes = false;
+  bool as_root = false;
+  std::vector<std::string> extra_words;
+  /// The launcher's own variables.
+  Environment environment;
+  /// Those of them that gpurun added, and that every rank must get.
+  Environment forwarded;
+  /// Spell their values out, so that the line can be pasted. Otherwise they stay out of the process list.
+  bool show_values = false;
+
+  /// Whether `extra_words` has a word that starts with `option`.
+  [[nodiscard]] bool has_option(std::string_view option) const;
+};
+
+/// How one kind of launcher is driven.
+struct Backend {
+  /// As in `probe::RankContext`.
+  std::string_view name;
+  std::string_view title;
+  /// The only MPI that it can start; a scheduler has none.
+  std::optional<probe::MpiFamily> family;
+  /// The names of its program, the most telling first.
+  std::string_view programs;
+  /// The words between the launcher and the ranks' command. It may add to the job's environment.
+  std::vector<std::string> (*arguments)(Job& job);
+  /// Has the launcher pass a signal on to ranks on any node, or else the nearest thing that it can.
+  void (*send_signal)(const Job& job, pid_t launcher, int signal);
+  /// The signal on which the launcher ends its ranks for certain; 0 if there is none, and `send_signal` takes SIGKILL.
+  int ending_signal;
+};
+
+extern const Backend openmpi_backend;
+extern const Backend hydra_backend;
+extern const Backend slurm_backend;
+extern const Backend flux_backend;
+
+/// The launcher's whole command line. It may add to the job's environment.
+std::vector<std::string> launcher_command(const Backend& backend, Job& job, const Handoff& handoff);
+
+}  // namespace gpurun

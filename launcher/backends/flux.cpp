@@ -1,0 +1,78 @@
+#include "backends/flux.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace gpurun {
+namespace {
+
+constexpr std::chrono::seconds time_limit(30);
+
+void add_layout(const Job& job, int instance_nodes, std::vector<std::string>& words) {
+  int nodes = std::min(instance_nodes, job.ranks);
+  if (job.ranks_per_node) nodes = (job.ranks + *job.ranks_per_node - 1) / *job.ranks_per_node;
+  if (!job.hosts.empty()) {
+    nodes = static_cast<int>(job.hosts.size());
+    std::vector<std::string> names;
+    for (const auto& host : job.hosts) {
+      if (host.slots != job.ranks / nodes + (std::ssize(names) < job.ranks % nodes ? 1 : 0)) {
+        throw Error("Flux spreads ranks evenly over the hosts, and cannot take these numbers",
+                    "Leave the numbers out, or give --launcher openmpi or hydra.");
+      }
+      names.push_back(host.name);
+    }
+    words.push_back(fmt::format("--requires=host:{}", fmt::join(names, ",")));
+  }
+  // Whole nodes, or each rank would get one core and no GPU.
+  if (nodes > 0) words.insert(words.end(), {"-N", std::to_string(nodes), "--exclusive"});
+}
+
+std::vector<std::string> arguments(Job& job) {
+  const auto instance = flux::resources(job);
+  std::vector<std::string> words{"run", "-n", std::to_string(job.ranks)};
+  add_layout(job, instance.nodes, words);
+  // Where Flux schedules GPUs, its list of the job's GPUs on each node is the allocation. Elsewhere that list is -1.
+  words.insert(words.end(),
+               {"-o", "cpu-affinity=off", "-o", instance.gpus > 0 ? "gpu-affinity=on" : "gpu-affinity=off"});
+  // By default, the job ends 30 s after its first rank, even one that succeeded.
+  words.insert(words.end(), {"-o", "exit-on-error", "-o", "exit-timeout=none", "--job-name=" + job.name});
+  if (job.show_values) {
+    for (const auto& [name, value] : job.forwarded) words.push_back(fmt::format("--env={}={}", name, value));
+  }
+  return words;
+}
+
+// `flux run` only watches the job: a signal to it does not reach the ranks.
+void send_signal(const Job& job, pid_t launcher, int signal) {
+  const auto jobs =
+      capture({job.launcher, "jobs", "--no-header", "--name=" + job.name, "--format={id.dec}"}, time_limit);
+  const auto ids = split(jobs.output);
+  if (jobs.status != 0 || ids.empty()) {
+    kill(launcher, signal);
+  } else if (signal == SIGKILL ||
+             capture({job.launcher, "job", "kill", fmt::format("--signal={}", signal), ids[0]}, time_limit).status !=
+                 0) {
+    // A job that is still queued takes no signal.
+    if (signal != SIGUSR1 && signal != SIGUSR2) capture({job.launcher, "cancel", ids[0]}, time_limit);
+  }
+}
+
+}  // namespace
+
+flux::Resources flux::resources(const Job& job) {
+  static const auto listed =
+      capture({job.launcher, "resource", "list", "--states=all", "--no-header", "--format={nnodes} {ngpus}"},
+              time_limit, job.environment);
+  const auto numbers = split(listed.output);
+  if (listed.status != 0 || numbers.size() != 2) return {};
+  return {parse_number<int>(numbers[0]).value_or(0), parse_number<int>(numbers[1]).value_or(0)};
+}
+
+const Backend flux_backend{"flux", "Flux", std::nullopt, "flux", arguments, send_signal, 0};
+
+}  // namespace gpurun

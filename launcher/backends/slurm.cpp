@@ -1,0 +1,111 @@
+#include "backends/slurm.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "backends/backend.hpp"
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "probe/job/allocation.hpp"
+
+namespace gpurun {
+namespace {
+
+constexpr std::chrono::seconds time_limit(30);
+
+int allocated_cpus(const Environment& environment) {
+  const auto list = variable(environment, "SLURM_JOB_CPUS_PER_NODE").value_or("");
+  int cpus = 0;
+  for (int node = 0; const auto count = probe::slurm_count_at(list, node); ++node) cpus += *count;
+  return cpus;
+}
+
+void add_layout(const Job& job, std::vector<std::string>& words) {
+  if (!job.hosts.empty()) {
+    std::string list;
+    for (const auto& host : job.hosts) {
+      for (int rank = 0; rank < host.slots; ++rank) list.append(list.empty() ? "" : ",").append(host.name);
+    }
+    words.insert(words.end(),
+                 {fmt::format("--nodes={}", job.hosts.size()), "--distribution=arbitrary", "--nodelist=" + list});
+  } else if (const auto each = job.ranks_per_node) {
+    words.insert(words.end(), {fmt::format("--nodes={}", (job.ranks + *each - 1) / *each),
+                               fmt::format("--ntasks-per-node={}", *each)});
+  } else if (job.ranks < probe::allocated_nodes(job.environment)) {
+    words.push_back(fmt::format("--nodes={}", job.ranks));
+  }
+}
+
+std::vector<std::string> arguments(Job& job) {
+  std::vector<std::string> words{"-n", std::to_string(job.ranks), "--cpu-bind=none", "--gpu-bind=none"};
+  if (!job.has_option("--mpi")) {
+    const auto plugin = slurm::mpi_plugin(job.launcher, job.program, job.environment);
+    if (!plugin) {
+      throw Error("this Slurm has no --mpi type that suits the program's MPI (see `srun --mpi=list`)",
+                  "Give --launcher auto to use the MPI's own launcher, or choose with --launcher-arg=--mpi=TYPE.");
+    }
+    if (!plugin->empty()) words.push_back("--mpi=" + *plugin);
+  }
+  add_layout(job, words);
+  // Each node's plan judges whether it has cores enough, by launch.oversubscribe.
+  if (const int cpus = allocated_cpus(job.environment); cpus > 0 && job.ranks > cpus)
+    words.emplace_back("--overcommit");
+  // From inside a step, such as `srun --pty bash`, a new one would wait for ever for that step's CPUs.
+  if (job.environment.contains("SLURM_STEP_NUM_TASKS")) words.emplace_back("--overlap");
+  words.insert(words.end(), {"--kill-on-bad-exit=1", "--disable-status", "--job-name=" + job.name});
+
+  // Under `sbatch --export=NONE`, srun would otherwise forward nothing.
+  std::string exported = "--export=ALL";
+  if (job.show_values) {
+    for (const auto& [name, value] : job.forwarded) exported += fmt::format(",{}={}", name, value);
+  }
+  words.push_back(exported);
+  return words;
+}
+
+std::optional<std::string> find_step(const Job& job) {
+  const auto id = variable(job.environment, "SLURM_JOB_ID");
+  if (!id) return std::nullopt;
+  const auto squeue = job.launcher.parent_path() / "squeue";
+  const auto steps = capture({squeue, "--noheader", "--steps", "--jobs=" + *id, "--format=%i %j"}, time_limit);
+  for (const auto& line : split(steps.output, "\n")) {
+    if (line.ends_with(" " + job.name)) return line.substr(0, line.find(' '));
+  }
+  return std::nullopt;
+}
+
+// srun answers SIGTERM and SIGHUP with SIGKILL, which would leave the ranks no time to save their work.
+void send_signal(const Job& job, pid_t launcher, int signal) {
+  const auto step = signal == SIGTERM || signal == SIGHUP ? find_step(job) : std::nullopt;
+  const auto scancel = job.launcher.parent_path() / "scancel";
+  if (!step || capture({scancel, fmt::format("--signal={}", signal), *step}, time_limit).status != 0) {
+    kill(launcher, signal);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> slurm::mpi_plugin(const std::filesystem::path& srun, const probe::Program& program,
+                                             const Environment& environment) {
+  const auto& mpi = program.mpi;
+  if (!mpi || environment.contains("SLURM_MPI_TYPE") || program.loads("libpals") || program.loads("libmpi_gnu") ||
+      program.loads("libmpi_cray")) {
+    return "";
+  }
+  // Intel MPI speaks to Slurm only through a library that the user names.
+  const bool is_intel = contains(mpi->path.native(), "/release/") || contains(mpi->path.native(), "/oneapi/");
+  const auto intel_library = variable(environment, "I_MPI_PMI_LIBRARY");
+  if (is_intel && !intel_library) return std::nullopt;
+  const bool speaks_pmix = mpi->family == probe::MpiFamily::openmpi || program.loads("libpmix") ||
+                           (is_intel && contains(*intel_library, "pmix"));
+  const std::string plugin = speaks_pmix ? "pmix" : "pmi2";
+  static const std::string listed = capture({srun, "--mpi=list"}, time_limit, environment).output;
+  // Every real list has `none`. Without one, srun itself will say what is wrong.
+  return contains(listed, plugin) || !contains(listed, "none") ? std::optional(plugin) : std::nullopt;
+}
+
+const Backend slurm_backend{"slurm", "Slurm's srun", std::nullopt, "srun", arguments, send_signal, SIGTERM};
+
+}  // namespace gpurun

@@ -1,0 +1,201 @@
+#include "exec/command.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/log.hpp"
+#include "base/process.hpp"
+#include "base/report.hpp"
+#include "base/text.hpp"
+#include "base/variables.hpp"
+#include "exec/job_folder.hpp"
+#include "exec/mps.hpp"
+#include "exec/rank_environment.hpp"
+#include "exec/shepherd.hpp"
+#include "failure.hpp"
+#include "probe/job/program.hpp"
+#include "report.hpp"
+#include "run/census.hpp"
+
+namespace gpurun {
+namespace {
+
+probe::RankContext find_context(const Handoff& handoff) {
+  if (auto context = probe::detect_rank(current_environment(), handoff.launcher)) return *context;
+  if (!handoff.launcher.empty()) {
+    throw Error(fmt::format("the launcher did not give this rank the variables that {} gives", handoff.launcher),
+                "Check --launcher.");
+  }
+  const auto self = probe::find_process(getpid());
+  return {.size = 1, .job_id = fmt::format("{}-{}", getpid(), self ? self->start_time : "")};
+}
+
+/// The messages that are said once on a node need these.
+void set_identity(const probe::RankContext& context, const std::string& job_id) {
+  setenv(variables::local_rank, std::to_string(context.local_rank).c_str(), 1);
+  setenv(variables::job_id, job_id.c_str(), 1);
+}
+
+void take_input(const probe::RankContext& context, const std::string& input) {
+  if (input.empty()) return;
+  const Descriptor given(parse_number<int>(input).value_or(-1));
+  const Descriptor null(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  dup2(given && context.rank == 0 ? given.get() : null.get(), STDIN_FILENO);
+}
+
+class Rank {
+ public:
+  explicit Rank(const Handoff& handoff)
+      : handoff_(handoff), context_(find_context(handoff)), is_driven_(!handoff.launcher.empty()) {}
+
+  int run() {
+    if (const pid_t parent = getppid(); is_driven_ || (context_.daemon && context_.daemon->id == parent)) {
+      end_with_parent(parent);
+    }
+    take_input(context_, handoff_.input);
+    join_job();
+
+    // These two launchers need to be told when a rank fails, and a report is made after the program has ended.
+    const bool tells_launcher = is_driven_ && (context_.launcher == "hydra" || context_.launcher == "slurm");
+    if (!tells_launcher && !handoff_.options.report) return finish(start_program());
+    const RankEnd end = shepherd([this] { return start_program(); });
+    if (handoff_.options.report) deliver_report(end.status);
+    if (end.was_stopped) return end.status;
+    if (tells_launcher && end.status > 128) {
+      log::error(fmt::format("rank {} on {} ended with status {} ({})", context_.rank, probe::host_name(), end.status,
+                             strsignal(end.status - 128)));
+    }
+    return finish(end.status);
+  }
+
+ private:
+  void join_job() {
+    const std::string job_id = is_driven_ ? fmt::format("{}-{}", handoff_.launch_id, context_.job_id) : context_.job_id;
+    // A second gpurun in the same rank, from a wrapper script, is part of the same job.
+    const auto outer_id = variable(variables::job_id);
+    const bool is_nested = !is_driven_ && outer_id && outer_id->ends_with(context_.job_id);
+    set_identity(context_, is_nested ? *outer_id : job_id);
+    if (!is_nested) unsetenv(variables::report_file);
+    try {
+      folder_ = JobFolder::join(is_nested ? *outer_id : job_id, context_);
+    } catch (const Error& failure) {
+      unsetenv(variables::job_dir);
+      return log::warning_once("job-folder", fmt::format("{}. The job runs without MPS or a report.", failure.what()));
+    }
+    setenv(variables::job_dir, folder_->path().c_str(), 1);
+    if (handoff_.options.report) setenv(variables::report_file, report_file().c_str(), 1);
+  }
+
+  [[nodiscard]] std::filesystem::path report_file() const {
+    return std::filesystem::path(variable(variables::job_dir).value_or("")) /
+           fmt::format("records-{}", context_.local_rank);
+  }
+
+  /// Returns only on failure, with the status to exit with.
+  int start_program() {
+    try {
+      become_program();
+    } catch (const std::exception& problem) {
+      const Error failure = as_error(problem);
+      // The node's ranks mostly fail alike.
+      const auto topic = fmt::format("error-{:x}", std::hash<std::string_view>{}(failure.what()));
+      if (!folder_ || log::first_on_node(topic)) {
+        const bool is_spread = context_.size != context_.local_size;
+        log::error(is_spread ? Error(fmt::format("on {}: {}", probe::host_name(), failure.what()), failure.remedy())
+                             : failure);
+      }
+      return static_cast<int>(failure.status());
+    }
+  }
+
+  [[noreturn]] void become_program() {
+    const auto& command = handoff_.options.command;
+    if (!is_driven_ && handoff_.options.report) check_report_file(*handoff_.options.report);
+    auto [settings, binding, environment] = set_up_rank(context_, handoff_);
+    const auto program = probe::find_program(command.front(), environment);
+    if (!is_driven_ && context_.local_rank == 0 && settings.launch.preload) {
+      const auto mpi = probe::inspect_program(command, environment).mpi;
+      if (mpi && mpi->is_static && mpi->is_certain) log::warning(static_mpi_warning(command.front()));
+    }
+
+    const auto& gpus = binding.node.machine.gpus;
+    if (settings.launch.mps && folder_ && !gpus.empty() && gpus.front().vendor == plan::Vendor::nvidia) {
+      mps::start(*folder_, gpus, environment);
+    } else if (settings.launch.mps && folder_) {
+      log::warning_once("mps", "MPS is not started, because there is no NVIDIA GPU");
+    }
+    for (const auto position : binding.placement.gpus) {
+      report::record("planned", gpus[position].pci.empty() ? gpus[position].entry : gpus[position].pci);
+    }
+    report::record("cpus", plan::format_ids(binding.placement.cpus));
+
+    rank::bind_process(binding);
+    if (folder_) folder_->keep_across_exec();
+    execvpe(program.c_str(), StringArray(command).get(), StringArray(environment).get());
+    throw Error(
+        fmt::format("cannot run {}: {}", shell_quote(command.front()),
+                    errno == ENOENT ? "the interpreter that it names is missing" : std::strerror(errno)),
+        "Check that it is built for this machine, or that a script's first line is right and has no CR at its end.",
+        ExitStatus::cannot_run);
+  }
+
+  void deliver_report(int status) const {
+    if (!folder_) return;
+    const std::string summary = summarise_rank(context_, status, read_file(report_file()));
+    if (is_driven_) return send_summary(handoff_.launch_id, summary);
+
+    // No gpurun waits for the job, so the node's last rank to end speaks for all.
+    folder_->publish(fmt::format("summary-{}", context_.local_rank), summary);
+    const auto files = folder_->files("summary-");
+    if (std::ssize(files) < context_.local_size || !log::first_on_node("report")) return;
+    std::vector<std::string> summaries;
+    std::ranges::transform(files, std::back_inserter(summaries), read_file);
+    std::filesystem::path file = handoff_.options.report.value_or("");
+    if (!file.empty() && context_.size != context_.local_size) {
+      file.replace_extension(probe::host_name() + file.extension().native());
+    }
+    write_report(summaries, context_.local_size, file);
+  }
+
+  int finish(int status) const {
+    const JobFolder* folder = folder_ ? &*folder_ : nullptr;
+    note_rank_end(context_, folder);
+    if (status != 0) end_job_after_failure(context_, folder, status);
+    return status;
+  }
+
+  const Handoff& handoff_;
+  probe::RankContext context_;
+  /// A launching gpurun started the launcher, and waits for it.
+  bool is_driven_;
+  std::optional<JobFolder> folder_;
+};
+
+}  // namespace
+
+int exec_command(const Handoff& handoff) {
+  if (!handoff.census) return Rank(handoff).run();
+  const auto context = find_context(handoff);
+  answer_census(context.rank, count_gpus(handoff));
+  return 0;
+}
+
+int env_command(const Options& options) {
+  const Environment before = current_environment();
+  const Handoff handoff{.options = options};
+  const auto context = find_context(handoff);
+  set_identity(context, context.job_id);
+  const auto [settings, binding, environment] = set_up_rank(context, handoff);
+  if (settings.launch.mps) log::warning_once("mps", "variables cannot start MPS. Use `gpurun exec` for that.");
+  for (const auto& [name, value] : environment) {
+    if (variable(before, name) != value || binding.variables.contains(name)) {
+      fmt::print("export {}={}\n", name, shell_quote(value));
+    }
+  }
+  return 0;
+}
+
+}  // namespace gpurun

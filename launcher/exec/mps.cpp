@@ -1,0 +1,140 @@
+#include "exec/mps.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "config/spelling.hpp"
+
+namespace gpurun::mps {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr const char* program_name = "nvidia-cuda-mps-control";
+constexpr const char* pipes_variable = "CUDA_MPS_PIPE_DIRECTORY";
+constexpr const char* list_variable = "CUDA_VISIBLE_DEVICES";
+
+/// What a daemon's record in the job's folder holds.
+struct Daemon {
+  std::string program;
+  fs::path pipes;
+
+  Captured tell(std::string_view command, Environment environment, std::chrono::seconds time_limit) const {
+    environment[pipes_variable] = pipes;
+    return capture({program}, time_limit, environment, fmt::format("{}\n", command));
+  }
+
+  [[nodiscard]] bool answers(const Environment& environment) const {
+    std::error_code ignored;
+    return fs::exists(pipes / "control", ignored) && tell("get_server_list", environment, 10s).status == 0;
+  }
+
+  [[nodiscard]] std::optional<probe::Process> process() const {
+    const auto id = parse_number<pid_t>(config::trimmed(read_file(pipes / "nvidia-cuda-mps-control.pid")));
+    const auto found = id ? probe::find_process(*id) : std::nullopt;
+    return found && std::string_view(program_name).starts_with(found->name) ? found : std::nullopt;
+  }
+};
+
+std::string lasting_name(const plan::Gpu& gpu) { return gpu.is_mig() || gpu.uuid.empty() ? gpu.entry : gpu.uuid; }
+
+/// A daemon numbers its GPUs anew for its clients, so that an index would mean another GPU. UUIDs keep their meaning.
+std::string with_uuids(const std::string& list, const std::vector<plan::Gpu>& gpus) {
+  auto entries = split(list, ", ");
+  for (auto& entry : entries) {
+    const auto gpu = std::ranges::find(gpus, entry, &plan::Gpu::entry);
+    if (gpu != gpus.end() && parse_number<int>(entry)) entry = lasting_name(*gpu);
+  }
+  return fmt::format("{}", fmt::join(entries, ","));
+}
+
+void launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
+  fs::create_directories(daemon.pipes);
+  environment[pipes_variable] = daemon.pipes;
+  environment.emplace("CUDA_MPS_LOG_DIRECTORY", logs);
+  environment.erase("LD_PRELOAD");
+  if (!gpu_list.empty()) environment[list_variable] = gpu_list;
+  const auto started = capture({daemon.program, "-d"}, 60s, environment);
+  // A client that finds no daemon runs without MPS, and says nothing.
+  for (int attempt = 0; started.status == 0 && attempt < 250; ++attempt) {
+    if (daemon.answers(environment)) return;
+    std::this_thread::sleep_for(20ms);
+  }
+  throw Error(fmt::format("the MPS daemon did not start on {}: {}", probe::host_name(),
+                          config::trimmed(started.output + read_file(logs / "control.log"))),
+              "Run `gpurun doctor`, or run without --mps.");
+}
+
+bool ends_within(const probe::Process& process, std::chrono::milliseconds time) {
+  for (; time > 0ms && process.is_alive(); time -= 10ms) std::this_thread::sleep_for(10ms);
+  return !process.is_alive();
+}
+
+}  // namespace
+
+void require_program(const Environment& environment) {
+  if (find_in_path(program_name, environment).empty()) {
+    throw Error(fmt::format("launch.mps is on, but {} is not in PATH on {}", program_name, probe::host_name()),
+                "Install it (it comes with the NVIDIA driver), or give --mps=false.");
+  }
+}
+
+void start(const JobFolder& folder, const std::vector<plan::Gpu>& gpus, Environment& environment) {
+  require_program(environment);
+  std::vector<std::string> names;
+  if (environment.contains(list_variable)) std::ranges::transform(gpus, std::back_inserter(names), lasting_name);
+  const std::string gpu_list = fmt::format("{}", fmt::join(names, ","));
+  // Ranks to which the scheduler gave different GPUs each need a daemon that has theirs.
+  const auto chosen_pipes = variable(environment, pipes_variable);
+  const auto key = fmt::format("{:08x}", chosen_pipes ? 0 : static_cast<unsigned>(std::hash<std::string>{}(gpu_list)));
+  const fs::path own_folder = folder.path() / ("mps-" + key);
+  const fs::path record = folder.path() / ("daemon-" + key);
+
+  const Descriptor turn(open((folder.path() / "mps.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  flock(turn.get(), LOCK_EX);
+  const std::string program = fs::absolute(find_in_path(program_name, environment).front());
+  const Daemon own{program, fs::absolute(chosen_pipes.value_or(own_folder))};
+  if (!fs::exists(record)) {
+    if (const Daemon running{program, chosen_pipes.value_or("/tmp/nvidia-mps")}; running.answers(environment)) {
+      return log::explain_once("mps", fmt::format("using the MPS daemon that runs in {}", running.pipes.native()));
+    }
+    // The record comes first, in case this rank is killed in between.
+    folder.publish(record.filename(), fmt::format("{}\n{}", own.program, own.pipes.native()));
+    fs::create_directory(own_folder);
+    launch(own, own_folder, gpu_list, environment);
+    log::explain(fmt::format("started an MPS daemon for this job in {}", own.pipes.native()));
+  } else if (!own.answers(environment)) {
+    throw Error(fmt::format("the job's MPS daemon on {} does not answer", probe::host_name()), "Run without --mps.");
+  }
+  environment.emplace(pipes_variable, own.pipes);
+  if (!gpu_list.empty()) environment[list_variable] = with_uuids(environment[list_variable], gpus);
+}
+
+void stop(const JobFolder& folder) {
+  for (const auto& record : folder.files("daemon-")) {
+    const auto lines = split(read_file(record), "\n");
+    if (lines.size() != 2) continue;
+    const Daemon daemon{lines[0], lines[1]};
+    const auto process = daemon.process();
+    // The record of a daemon that a scheduler killed may outlast it, and the user may have started another there since.
+    if (process &&
+        fs::last_write_time(daemon.pipes / "nvidia-cuda-mps-control.pid") > fs::last_write_time(record) + 70s) {
+      continue;
+    }
+    daemon.tell("quit", current_environment(), 15s);
+    // A server whose client was killed in a kernel may never finish. It is in the daemon's process group.
+    if (process && !ends_within(*process, 5s))
+      kill(getpgid(process->id) == process->id ? -process->id : process->id, SIGKILL);
+  }
+}
+
+}  // namespace gpurun::mps

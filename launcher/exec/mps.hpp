@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/environment.hpp"
+#include "exec/job_folder.hpp"
+#include "plan/machine.hpp"
+
+/// The job's CUDA Multi-Process Service daemon on this node.
+namespace gpurun::mps {
+
+/// Throws an Error if this node has no program to start one with.
+void require_program(const Environment& environment);
+
+/// Starts a daemon for `gpus`, unless another rank has or one was running already, and points `environment` at it.
+void start(const JobFolder& folder, const std::vector<plan::Gpu>& gpus, Environment& environment);
+
+/// Ends the daemons that the job started, and no other.
+void stop(const JobFolder& folder);
+
+}  // namespace gpurun::mps

@@ -1,0 +1,99 @@
+#include "exec/rank_environment.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "base/variables.hpp"
+#include "probe/memory/cma.hpp"
+#include "resolve.hpp"
+#include "self.hpp"
+#include "transport/pinning.hpp"
+
+namespace gpurun {
+namespace {
+
+/// The launching node's GPU list counts there, unless a scheduler has given this rank GPUs that are not all in it.
+void restore_origin_variables(const Handoff& handoff, Environment& environment) {
+  if (handoff.origin != probe::host_name()) return;
+  for (const auto& [name, value] : handoff.origin_variables) {
+    const auto given = variable(environment, name);
+    auto allowed = split(given.value_or(""), ",");
+    auto wanted = split(value, ",");
+    std::ranges::sort(allowed);
+    std::ranges::sort(wanted);
+    if (!given || value == "-1" || std::ranges::includes(allowed, wanted)) environment[name] = value;
+  }
+}
+
+Environment inherited_environment(const Handoff& handoff, const config::Resolved& resolved) {
+  Environment environment = current_environment();
+  restore_origin_variables(handoff, environment);
+  overlay(environment, resolved.env);
+  return environment;
+}
+
+void append(Environment& environment, const std::string& name, const std::string& entry) {
+  auto& list = environment[name];
+  if (!contains(list, entry)) list += list.empty() ? entry : ":" + entry;
+}
+
+}  // namespace
+
+RankSetup set_up_rank(const probe::RankContext& context, const Handoff& handoff) {
+  const Options& options = handoff.options;
+  const auto resolved = resolve_settings(options, true);
+  for (size_t index = 0; index < resolved.warnings.size(); ++index) {
+    log::warning_once(fmt::format("settings-{}", index), resolved.warnings[index]);
+  }
+
+  Environment environment = inherited_environment(handoff, resolved);
+  const rank::Identity identity{context.rank, context.local_rank, context.local_size,
+                                std::string(handoff.launcher.empty() ? context.local_rank_variable : "")};
+  auto binding =
+      rank::place_rank(identity, {options.topology, options.cpus, options.gpus}, resolved.settings, environment);
+  overlay(environment, binding.variables);
+  overlay(environment, resolved.rank_variables);
+  overlay(environment, transport::no_pinning_variables(environment));
+  overlay(environment, probe::cma_workaround(environment));
+
+  environment.erase(variables::world_size);
+  if (context.size) environment[variables::world_size] = std::to_string(*context.size);
+  if (resolved.settings.launch.preload && !handoff.static_mpi) add_preload(environment, intercept_library());
+  return {resolved.settings, std::move(binding), std::move(environment)};
+}
+
+int count_gpus(const Handoff& handoff) {
+  const Options& options = handoff.options;
+  const auto resolved = resolve_settings(options, true);
+  const auto node = rank::probe_node({options.topology, options.cpus, options.gpus}, resolved.settings,
+                                     inherited_environment(handoff, resolved));
+  return node.machine.gpus.empty() ? 0 : rank::default_ranks(node, resolved.settings);
+}
+
+void add_preload(Environment& environment, const std::filesystem::path& library) {
+  if (library.empty()) return;
+  if (contains(library.native(), ":")) {
+    throw Error(fmt::format("{} cannot be preloaded, because its path has a colon", library.native()),
+                "Install gpurun elsewhere, or give --no-preload.");
+  }
+  // The loader splits LD_PRELOAD at blanks, but not its search path.
+  const bool has_blank = contains(library.native(), " ");
+  if (has_blank) append(environment, "LD_LIBRARY_PATH", library.parent_path());
+  append(environment, "LD_PRELOAD", has_blank ? library.filename() : library);
+  // A program built with AddressSanitizer would abort, on finding any library ahead of its own.
+  if (!contains(variable(environment, "ASAN_OPTIONS").value_or(""), "verify_asan_link_order")) {
+    append(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
+  }
+}
+
+std::string static_mpi_warning(const std::string& program) {
+  return fmt::format(
+      "{} has its MPI linked statically, so its ranks are bound but gpurun cannot move its device buffers. "
+      "Link it against a shared MPI library for that.",
+      shell_quote(program));
+}
+
+}  // namespace gpurun

@@ -1,0 +1,94 @@
+#include "exec/shepherd.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+
+namespace gpurun {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool whole_job_ends_soon(const probe::RankContext& context, const JobFolder* folder) {
+  const bool all_here = context.size == context.local_size && folder != nullptr;
+  for (auto waited = 0ms; waited < 1s; waited += 5ms) {
+    if (all_here && std::ssize(folder->files("ended-")) >= context.local_size) return true;
+    std::this_thread::sleep_for(5ms);
+  }
+  return false;
+}
+
+void abort_through_hydra(int status) {
+  const int socket = number_variable<int>("PMI_FD").value_or(-1);
+  const std::string request = fmt::format("cmd=abort exitcode={}\n", status);
+  // After MPI_Finalize the proxy has closed its end, and nobody waits for this rank.
+  if (send(socket, request.data(), request.size(), MSG_NOSIGNAL) < 0) return;
+  pollfd closed{socket, POLLRDHUP, 0};
+  poll(&closed, 1, 5000);
+}
+
+void abort_through_slurm() {
+  // This rank's own status is to stand.
+  std::signal(SIGTERM, SIG_IGN);
+  const auto step = fmt::format("{}.{}", variable("SLURM_JOB_ID").value_or(""), variable("SLURM_STEP_ID").value_or(""));
+  capture({"scancel", "--signal=TERM", step}, 30s);
+}
+
+}  // namespace
+
+void end_with_parent(pid_t parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) raise(SIGKILL);
+}
+
+RankEnd shepherd(const std::function<int()>& rank) {
+  sigset_t watched;
+  sigset_t before;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+    sigaddset(&watched, signal);
+  }
+  sigprocmask(SIG_BLOCK, &watched, &before);
+  std::signal(SIGCHLD, SIG_DFL);
+  const pid_t self = getpid();
+  const pid_t child = fork();
+  if (child < 0) throw Error(fmt::format("cannot start the program: {}", std::strerror(errno)), "Check `ulimit -u`.");
+  if (child == 0) {
+    end_with_parent(self);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    _exit(rank());
+  }
+
+  RankEnd end;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    const int signal = sigwaitinfo(&watched, nullptr);
+    end.was_stopped = end.was_stopped || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+  }
+  sigpending(&watched);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+    end.was_stopped = end.was_stopped || sigismember(&watched, signal) == 1;
+  end.status = shell_status(status);
+  return end;
+}
+
+void note_rank_end(const probe::RankContext& context, const JobFolder* folder) {
+  if (folder != nullptr) folder->publish(fmt::format("ended-{}", context.local_rank), "");
+}
+
+void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status) {
+  const bool is_hydra = context.launcher == "hydra";
+  if ((!is_hydra && context.launcher != "slurm") || context.size == 1 || whole_job_ends_soon(context, folder)) return;
+  is_hydra ? abort_through_hydra(status) : abort_through_slurm();
+}
+
+}  // namespace gpurun

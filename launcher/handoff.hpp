@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "options.hpp"
+
+namespace gpurun {
+
+/// What the launching gpurun tells each `gpurun exec` on its command line. Settings travel in variables instead.
+struct Handoff {
+  /// The launcher whose variables count, by its name in `probe::RankContext`.
+  std::string launcher;
+  /// Random; the job's folders begin with it.
+  std::string launch_id;
+  /// The launching node's name, and the variables that hold there alone, such as its GPU list.
+  std::string origin;
+  Environment origin_variables;
+  /// Where rank 0 finds stdin if not with the launcher: `null`, or the number of an inherited descriptor.
+  std::string input;
+  /// The program has its MPI linked in, so nothing is preloaded.
+  bool static_mpi = false;
+  /// Instead of running a program, say how many GPUs the node has.
+  bool census = false;
+  /// Only `cpus`, `gpus`, `topology`, `command` and the presence of `report` travel.
+  Options options;
+};
+
+/// The words after `gpurun exec`. Launchers split at `:`, act on options that follow the program and drop empty
+/// words, and some pass through a shell, so whatever is not plain is percent-encoded.
+std::vector<std::string> encode(const Handoff& handoff);
+
+bool is_handoff(std::span<const std::string> words);
+Handoff decode(std::span<const std::string> words);
+
+}  // namespace gpurun

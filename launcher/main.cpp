@@ -1,0 +1,92 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/variables.hpp"
+#include "command_line.hpp"
+#include "exec/command.hpp"
+#include "failure.hpp"
+#include "probe/hardware/topology.hpp"
+#include "probe/job/rank_context.hpp"
+#include "run/command.hpp"
+#if __has_include("config/command.hpp")
+#include "config/command.hpp"
+#endif
+#if __has_include("doctor/command.hpp")
+#include "doctor/command.hpp"
+#endif
+#if __has_include("plan/command.hpp")
+#include "plan/command.hpp"
+#endif
+
+namespace gpurun {
+namespace {
+
+bool asks_for_new_job(const Options& options) {
+  return options.ranks || options.ranks_per_node || options.hosts || options.hostfile || options.dry_run;
+}
+
+int dispatch(std::span<const std::string> words) {
+  if (!words.empty() && words.front() == "exec" && is_handoff(words.subspan(1)))
+    return exec_command(decode(words.subspan(1)));
+
+  const auto [subcommand, options, level, answer] = parse_command_line(words);
+  if (answer) {
+    fmt::print("{}", *answer);
+    return 0;
+  }
+  if (level) {
+    log::set_level(*level);
+    setenv(variables::log_level, level == log::Level::quiet ? "quiet" : "verbose", 1);
+  }
+  switch (subcommand) {
+    case Subcommand::none:
+      if (asks_for_new_job(options) || !probe::detect_rank(current_environment())) return run_command(options);
+      [[fallthrough]];
+    case Subcommand::exec:
+      return exec_command({.options = options});
+    case Subcommand::env:
+      return env_command(options);
+    case Subcommand::config:
+#if __has_include("config/command.hpp")
+      return config_command(options);
+#endif
+    case Subcommand::doctor:
+#if __has_include("doctor/command.hpp")
+      return doctor_command(options);
+#endif
+    case Subcommand::plan:
+#if __has_include("plan/command.hpp")
+      return plan_command(options);
+#endif
+      break;
+  }
+  throw Error("this subcommand is not built", "");
+}
+
+/// Otherwise the next file that gpurun opens would become the closed stream.
+void open_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+}  // namespace gpurun
+
+int main(int argc, char** argv) {
+  try {
+    gpurun::open_closed_streams();
+    gpurun::probe::skip_hwloc_plugins();
+    const int status = gpurun::dispatch(std::vector<std::string>(argv + 1, argv + argc));
+    if (std::fflush(stdout) != 0)
+      throw gpurun::Error(fmt::format("cannot write to stdout: {}", std::strerror(errno)), "");
+    return status;
+  } catch (const std::exception& problem) {
+    const auto failure = gpurun::as_error(problem);
+    gpurun::log::error(failure);
+    return static_cast<int>(failure.status());
+  }
+}

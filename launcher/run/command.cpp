@@ -1,0 +1,184 @@
+#include "run/command.hpp"
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "backends/choose.hpp"
+#include "base/log.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "base/variables.hpp"
+#include "exec/mps.hpp"
+#include "exec/rank_environment.hpp"
+#include "rank/lease.hpp"
+#include "resolve.hpp"
+#include "run/direct.hpp"
+#include "run/layout.hpp"
+#include "run/supervisor.hpp"
+#include "self.hpp"
+#include "transport/pinning.hpp"
+
+namespace gpurun {
+namespace {
+
+std::string random_id() {
+  std::random_device source;
+  return fmt::format("{:08x}{:04x}", source(), source() & 0xffff);
+}
+
+void check_root(Settings::Policy policy) {
+  if (geteuid() != 0 || policy == Settings::Policy::allow) return;
+  if (policy == Settings::Policy::refuse) {
+    throw Error("launch.root refuses to start a job as root", "Run as another user, or give --allow-run-as-root.");
+  }
+  log::warning("the job runs as root. Give --allow-run-as-root if that is meant.");
+}
+
+probe::Program check_program(const std::vector<std::string>& command, const Environment& environment,
+                             bool spans_nodes) {
+  try {
+    auto program = probe::inspect_program(command, environment);
+    if (!program.missing_library || spans_nodes) return program;
+    throw Error(fmt::format("{} needs {}, which is not found", shell_quote(command.front()), *program.missing_library),
+                "Load the modules that it was built with, or add the library's folder to LD_LIBRARY_PATH.",
+                ExitStatus::not_found);
+  } catch (const Error& failure) {
+    // A path may lie on the other nodes' own disks.
+    if (!spans_nodes || failure.status() != ExitStatus::not_found || !command.front().starts_with('/')) throw;
+    return {.path = command.front()};
+  }
+}
+
+/// One job's way from the command line to the launcher.
+class Run {
+ public:
+  explicit Run(const Options& options)
+      : options_(options), resolved_(resolve_settings(options)), settings_(resolved_.settings) {}
+
+  int start() {
+    for (const auto& warning : resolved_.warnings) log::warning(warning);
+    if (options_.report) check_report_file(*options_.report);
+    describe_job();
+    const Backend& backend = choose_backend();
+    check_what_ranks_will_need();
+    forward_settings();
+    if (job_.spans_nodes) {
+      hold_back_gpu_lists();
+      lay_out(backend, options_, handoff_, job_);
+    } else {
+      plan_this_node();
+    }
+    if (options_.dry_run) {
+      job_.show_values = true;
+      fmt::print("{}\n", shell_line(launcher_command(backend, job_, handoff_)));
+      return 0;
+    }
+    return launch(backend);
+  }
+
+ private:
+  void describe_job() {
+    handoff_.launch_id = random_id();
+    handoff_.options = options_;
+    if (options_.topology) handoff_.options.topology = std::filesystem::absolute(*options_.topology);
+    job_.name = "gpurun-" + handoff_.launch_id;
+    job_.hosts = named_hosts(options_);
+    job_.extra_words = settings_.launch.args;
+    job_.as_root = geteuid() == 0;
+    job_.environment = current_environment();
+    probe::forget_rank(job_.environment);
+    job_.spans_nodes = may_span_nodes(job_);
+    ranks_environment_ = job_.environment;
+    overlay(ranks_environment_, resolved_.env);
+    job_.program = check_program(options_.command, ranks_environment_, job_.spans_nodes);
+  }
+
+  const Backend& choose_backend() {
+    const auto launcher = choose_launcher(settings_.launch.launcher, job_.program, ranks_environment_);
+    if (launcher.mismatch) throw Error(*launcher.mismatch);
+    if (!launcher.path.has_parent_path() && !options_.dry_run) {
+      throw Error(fmt::format("{} is not installed, or not in PATH", launcher.backend->title),
+                  "Load its module, or give --launcher auto or the launcher's path.");
+    }
+    log::explain(
+        fmt::format("launcher: {} ({}), because {}", launcher.backend->title, launcher.path.native(), launcher.reason));
+    job_.launcher = launcher.path;
+    job_.spans_nodes = job_.spans_nodes || !launcher.backend->family;
+    handoff_.launcher = launcher.backend->name;
+    return *launcher.backend;
+  }
+
+  void check_what_ranks_will_need() {
+    check_root(settings_.launch.root);
+    const auto& mpi = job_.program.mpi;
+    handoff_.static_mpi = mpi && mpi->is_static && mpi->is_certain;
+    if (settings_.launch.preload && handoff_.static_mpi) log::warning(static_mpi_warning(options_.command.front()));
+    if (settings_.launch.preload && !handoff_.static_mpi) intercept_library();
+    if (settings_.buffers.mode == Settings::BufferMode::direct) {
+      job_.forwarded = prepare_direct_buffers(job_.program, ranks_environment_);
+    }
+  }
+
+  void forward_settings() {
+    overlay(job_.forwarded, resolved_.launch_variables);
+    if (const auto level = variable(variables::log_level)) job_.forwarded[variables::log_level] = *level;
+    overlay(job_.environment, job_.forwarded);
+    // Intel's mpiexec pins ranks by itself.
+    overlay(job_.environment, transport::no_pinning_variables(ranks_environment_));
+  }
+
+  /// A GPU list is about this node, and most launchers would give it to all.
+  void hold_back_gpu_lists() {
+    handoff_.origin = probe::host_name();
+    for (const char* name : {plan::list_variable(plan::Vendor::nvidia), plan::list_variable(plan::Vendor::amd),
+                             plan::list_variable(plan::Vendor::intel), plan::hip_list_variable, "GPU_DEVICE_ORDINAL"}) {
+      if (auto list = job_.environment.extract(name)) handoff_.origin_variables.insert(std::move(list));
+    }
+    // The batch script's own; a step gets SLURM_STEP_GPUS.
+    if (auto list = job_.environment.extract("SLURM_JOB_GPUS")) handoff_.origin_variables.insert(std::move(list));
+  }
+
+  void plan_this_node() {
+    const auto node =
+        rank::probe_node({options_.topology, options_.cpus, options_.gpus}, settings_, ranks_environment_);
+    job_.ranks = ranks_on_this_node(options_, job_.hosts).value_or(rank::default_ranks(node, settings_));
+    job_.hosts.clear();
+    const auto& gpus = node.machine.gpus;
+    if (settings_.launch.mps && !gpus.empty() && gpus.front().vendor == plan::Vendor::nvidia) {
+      mps::require_program(ranks_environment_);
+    }
+    if (options_.dry_run) {
+      plan::make_plan(node.machine, job_.ranks, settings_);
+    } else if (const auto& leased = lease_.emplace(node, job_.ranks, settings_).gpus()) {
+      handoff_.options.gpus = leased;
+    }
+  }
+
+  int launch(const Backend& backend) {
+    Input input(&backend == &hydra_backend, job_.spans_nodes);
+    handoff_.input = input.handoff();
+    const auto words = launcher_command(backend, job_, handoff_);
+    log::explain("running: " + shell_line(words));
+    SummaryFilter filter(handoff_.launch_id);
+    const int status = supervise(
+        {backend, job_, handoff_.launch_id, words, input, options_.report ? &filter : nullptr, settings_.launch.mps});
+    if (options_.report) write_report(filter.summaries(), job_.ranks, *options_.report);
+    return status;
+  }
+
+  const Options& options_;
+  const config::Resolved resolved_;
+  const Settings& settings_;
+  /// What a rank on this node will inherit.
+  Environment ranks_environment_;
+  Job job_;
+  Handoff handoff_;
+  std::optional<rank::Lease> lease_;
+};
+
+}  // namespace
+
+int run_command(const Options& options) { return Run(options).start(); }
+
+}  // namespace gpurun

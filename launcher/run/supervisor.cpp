@@ -1,0 +1,246 @@
+#include "run/supervisor.hpp"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <set>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/process.hpp"
+#include "exec/job_folder.hpp"
+
+namespace gpurun {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// How long ranks may take to end after a signal to stop, and then the launcher.
+constexpr auto grace = 10s;
+/// `timeout` and some schedulers send one signal to gpurun and another to its group.
+constexpr auto same_request = 500ms;
+
+sigset_t signal_set(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
+
+/// Signals each rank with the processes that it started, once.
+void signal_ranks(const std::vector<probe::Process>& ranks, int signal) {
+  std::set<pid_t> targets;
+  for (const auto& rank : ranks) {
+    if (!rank.is_alive()) continue;
+    // Under Slurm, the first rank leads a group that all are in.
+    const pid_t group = getpgid(rank.id);
+    targets.insert(std::ranges::find(ranks, group, &probe::Process::id) != ranks.end() ? -group : rank.id);
+  }
+  for (const pid_t target : targets) kill(target, signal);
+}
+
+class Supervisor {
+ public:
+  explicit Supervisor(const Launch& launch) : launch_(launch) {}
+
+  int run() {
+    watch_signals();
+    // Keepers and daemons then stay gpurun's to reap, which a container's first process may not do.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    start_launcher();
+    if (launch_.backend.ending_signal == 0) start_guard();
+    while (!wait_status_) wait_for_event();
+    clean_up(WIFSIGNALED(*wait_status_));
+    if (stop_signal_ != 0) return 128 + stop_signal_;
+    if (WIFSIGNALED(*wait_status_))
+      log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(*wait_status_))));
+    return shell_status(*wait_status_);
+  }
+
+ private:
+  void watch_signals() {
+    sigset_t watched = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGPIPE, SIGTTIN});
+    struct sigaction hangup {};
+    sigaction(SIGHUP, nullptr, &hangup);
+    // Under nohup it stays ignored.
+    if (hangup.sa_handler != SIG_IGN) sigaddset(&watched, SIGHUP);
+    std::signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &watched, nullptr);
+    signals_ = Descriptor(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+  }
+
+  void start_launcher() {
+    const StringArray words(launch_.words);
+    const StringArray environment(launch_.job.environment);
+    Descriptor errors_writer;
+    if (launch_.filter != nullptr) std::tie(errors_, errors_writer) = make_pipe();
+    const pid_t self = getpid();
+    launcher_ = fork();
+    if (launcher_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start the launcher");
+    if (launcher_ > 0) return;
+
+    // In a session of its own, it gets no second copy of a signal that the terminal sends to gpurun's group.
+    setsid();
+    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_DFL);
+    const sigset_t none = signal_set({});
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    prctl(PR_SET_PDEATHSIG, launch_.backend.ending_signal);
+    if (getppid() != self) _exit(1);
+    launch_.input.connect();
+    if (errors_writer) dup2(errors_writer.get(), STDERR_FILENO);
+    execvpe(words.get()[0], words.get(), environment.get());
+    log::error(fmt::format("cannot run the launcher {}: {}", launch_.words.front(), std::strerror(errno)));
+    _exit(static_cast<int>(ExitStatus::own_error));
+  }
+
+  /// Where no signal makes the launcher end its job, a process stands by to cancel the job if gpurun is killed.
+  void start_guard() {
+    auto [reader, writer] = make_pipe();
+    guard_ = fork();
+    if (guard_ != 0) {
+      guard_lifeline_ = std::move(writer);
+      return;
+    }
+    setsid();
+    writer = {};
+    char nothing = 0;
+    if (read(reader.get(), &nothing, 1) == 0) launch_.backend.send_signal(launch_.job, launcher_, SIGKILL);
+    _exit(0);
+  }
+
+  void wait_for_event() {
+    std::array<pollfd, 3> awaited{{{signals_.get(), POLLIN, 0}, {errors_.get(), POLLIN, 0}, launch_.input.awaited()}};
+    // Nothing tells a process that it has come to the foreground, or that the last rank has started.
+    const bool must_look = deadline_ || !held_signals_.empty() || (launch_.input.is_copying() && awaited[2].fd < 0);
+    poll(awaited.data(), awaited.size(), must_look ? 50 : -1);
+    for (signalfd_siginfo event{}; read(signals_.get(), &event, sizeof event) > 0;)
+      handle(static_cast<int>(event.ssi_signo));
+    if (awaited[1].revents != 0) relay_errors();
+    if (awaited[2].revents != 0) launch_.input.copy();
+    if (wait_status_) return;
+    if (!held_signals_.empty()) deliver_held_signals();
+    if (deadline_ && Clock::now() > *deadline_) force_end();
+  }
+
+  void handle(int signal) {
+    if (signal == SIGCHLD) {
+      reap();
+    } else if (wait_status_ || signal == SIGPIPE || signal == SIGTTIN) {
+      return;
+    } else if (signal == SIGTSTP) {
+      suspend();
+    } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+      held_signals_.push_back(signal);
+    } else if (stop_signal_ == 0) {
+      stop_signal_ = signal;
+      stop_time_ = Clock::now();
+      deadline_ = stop_time_ + grace;
+      deliver(signal);
+    } else if (Clock::now() > stop_time_ + same_request) {
+      force_end();
+    }
+  }
+
+  /// Returns whether any child is left.
+  bool reap() {
+    int status = 0;
+    pid_t child = 0;
+    while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
+      if (child == launcher_) wait_status_ = status;
+    }
+    return child == 0;
+  }
+
+  [[nodiscard]] std::vector<probe::Process> local_ranks() const {
+    std::vector<probe::Process> ranks;
+    for (const auto& folder : JobFolder::find(launch_.id)) std::ranges::copy(folder.ranks(), std::back_inserter(ranks));
+    return ranks;
+  }
+
+  /// Launchers change or swallow signals, so ranks get them directly if they are all on this node.
+  void deliver(int signal) const {
+    const auto ranks = local_ranks();
+    if (std::ssize(ranks) >= launch_.job.ranks) return signal_ranks(ranks, signal);
+    launch_.backend.send_signal(launch_.job, launcher_, signal == SIGQUIT ? SIGTERM : signal);
+  }
+
+  /// A launcher that is still starting would die of them.
+  void deliver_held_signals() {
+    const bool has_started = std::ssize(local_ranks()) >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks);
+    if (!has_started && Clock::now() < start_time_ + 2s) return;
+    for (const int signal : std::exchange(held_signals_, {})) deliver(signal);
+  }
+
+  void force_end() {
+    signal_ranks(local_ranks(), SIGKILL);
+    if (std::exchange(is_forced_, true)) {
+      kill(-launcher_, SIGKILL);
+    } else if (launch_.backend.ending_signal != 0) {
+      kill(launcher_, launch_.backend.ending_signal);
+    } else {
+      launch_.backend.send_signal(launch_.job, launcher_, SIGKILL);
+    }
+    stop_time_ = Clock::now();
+    deadline_ = stop_time_ + grace;
+  }
+
+  /// Ctrl-Z. Ranks on other nodes run on until they need one from here.
+  void suspend() const {
+    const auto ranks = local_ranks();
+    signal_ranks(ranks, SIGSTOP);
+    raise(SIGSTOP);
+    signal_ranks(ranks, SIGCONT);
+  }
+
+  void relay_errors() {
+    std::array<char, 65536> block;
+    const ssize_t size = std::max<ssize_t>(read(errors_.get(), block.data(), block.size()), 0);
+    const std::string text = launch_.filter->pass({block.data(), static_cast<size_t>(size)});
+    std::fwrite(text.data(), 1, text.size(), stderr);
+    if (size == 0) errors_ = {};
+  }
+
+  void clean_up(bool launcher_was_killed) {
+    if (guard_ > 0 && !launcher_was_killed) kill(guard_, SIGKILL);
+    guard_lifeline_ = {};
+    for (pollfd rest{errors_.get(), POLLIN, 0}; errors_ && poll(&rest, 1, 0) > 0;) relay_errors();
+
+    const auto folders = JobFolder::find(launch_.id);
+    const auto ranks = local_ranks();
+    signal_ranks(ranks, SIGKILL);
+    // A wrapper script's children outlive it. Its id cannot have been given out again while its group has members.
+    if (launcher_was_killed || stop_signal_ != 0) {
+      for (const auto& rank : ranks) {
+        if (!probe::find_process(rank.id)) kill(-rank.id, SIGKILL);
+      }
+    }
+    for (const auto& folder : folders) folder.remove_when_idle(launch_.uses_mps ? 30s : 1s);
+    for (auto waited = 0us; reap() && waited < 300ms; waited += 200us) std::this_thread::sleep_for(200us);
+  }
+
+  const Launch& launch_;
+  const Clock::time_point start_time_ = Clock::now();
+  Descriptor signals_;
+  Descriptor errors_;
+  pid_t launcher_ = 0;
+  std::optional<int> wait_status_;
+  pid_t guard_ = 0;
+  Descriptor guard_lifeline_;
+  std::vector<int> held_signals_;
+  int stop_signal_ = 0;
+  Clock::time_point stop_time_;
+  std::optional<Clock::time_point> deadline_;
+  bool is_forced_ = false;
+};
+
+}  // namespace
+
+int supervise(const Launch& launch) { return Supervisor(launch).run(); }
+
+}  // namespace gpurun
