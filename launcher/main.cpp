@@ -11,13 +11,13 @@
 #include "probe/hardware/topology.hpp"
 #include "probe/job/rank_context.hpp"
 #include "run/command.hpp"
-#if __has_include("config/command.hpp")
+#if __has_include("config/command.cpp")
 #include "config/command.hpp"
 #endif
-#if __has_include("doctor/command.hpp")
+#if __has_include("doctor/command.cpp")
 #include "doctor/command.hpp"
 #endif
-#if __has_include("plan/command.hpp")
+#if __has_include("plan/command.cpp")
 #include "plan/command.hpp"
 #endif
 
@@ -50,15 +50,15 @@ int dispatch(std::span<const std::string> words) {
     case Subcommand::env:
       return env_command(options);
     case Subcommand::config:
-#if __has_include("config/command.hpp")
+#if __has_include("config/command.cpp")
       return config_command(options);
 #endif
     case Subcommand::doctor:
-#if __has_include("doctor/command.hpp")
+#if __has_include("doctor/command.cpp")
       return doctor_command(options);
 #endif
     case Subcommand::plan:
-#if __has_include("plan/command.hpp")
+#if __has_include("plan/command.cpp")
       return plan_command(options);
 #endif
       break;
