@@ -3,15 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace gpurun::plan {
 namespace {
 
 constexpr int tolerated_ranks_per_core = 4;
-
-std::string count_of(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 }  // namespace
 

@@ -8,32 +8,25 @@
 
 #include "base/text.hpp"
 #include "plan/id_list.hpp"
+#include "probe/job/processes.hpp"
 
 namespace gpurun::rank {
 namespace {
 
-struct Process {
-  std::string parent;
-  std::string cpus;
-  std::string variables;
-};
-
-Process read_process(const std::string& id) {
-  const std::vector<std::string> words = split(read_file(fmt::format("/proc/{}/status", id)));
-  const auto field = [&](std::string_view name) {
-    const auto found = std::ranges::find(words, name);
-    return words.end() - found > 1 ? found[1] : "";
-  };
-  return {field("PPid:"), field("Cpus_allowed_list:"), '\0' + read_file(fmt::format("/proc/{}/environ", id))};
+std::string cpus_of(pid_t process) {
+  const std::vector<std::string> words = split(read_file(fmt::format("/proc/{}/status", process)));
+  const auto field = std::ranges::find(words, "Cpus_allowed_list:");
+  return words.end() - field > 1 ? field[1] : "";
 }
 
-/// The nearest ancestor that is not a wrapper script of this rank: one that lacks the rank's variable, or hides it.
-Process find_launcher(std::string_view rank_variable, const Environment& environment) {
+/// The launcher is the nearest ancestor that is no wrapper of this rank: it lacks the rank's variable, or hides it.
+std::string launcher_cpus(std::string_view rank_variable, const Environment& environment) {
   const std::string mark =
       fmt::format("{0}{1}={2}{0}", '\0', rank_variable, variable(environment, rank_variable).value_or(""));
-  Process process = read_process(std::to_string(getppid()));
-  while (contains(process.variables, mark)) process = read_process(process.parent);
-  return process;
+  for (const probe::Process& process : probe::ancestors()) {
+    if (!contains('\0' + read_file(fmt::format("/proc/{}/environ", process.id)), mark)) return cpus_of(process.id);
+  }
+  return "";
 }
 
 bool has_every_cpu(const std::string& cpus) {
@@ -60,8 +53,8 @@ bool launcher_has_bound(std::string_view rank_variable, const Environment& envir
   if (rank_variable.starts_with("SLURM_")) {
     if (const auto answer = slurm_has_bound(environment)) return *answer;
   }
-  const std::string own = read_process("self").cpus;
-  return !has_every_cpu(own) && own != find_launcher(rank_variable, environment).cpus;
+  const std::string own = cpus_of(getpid());
+  return !has_every_cpu(own) && own != launcher_cpus(rank_variable, environment);
 }
 
 }  // namespace gpurun::rank

@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <set>
 #include <utility>
 
 #include "base/log.hpp"
+#include "probe/job/processes.hpp"
 
 namespace gpurun::rank {
 namespace {
@@ -21,10 +21,8 @@ constexpr int most_attempts = 256;
 
 /// TMPDIR may be shared between nodes.
 fs::path lease_folder() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
   const std::string temporary = variable("TMPDIR").value_or("");
-  return fs::path(temporary.empty() ? "/tmp" : temporary) / fmt::format("gpurun-leases-{}-{}", geteuid(), host.data());
+  return fs::path(temporary.empty() ? "/tmp" : temporary) / fmt::format("gpurun-leases-{}-{}", geteuid(), probe::host_name());
 }
 
 /// The same for a GPU whatever a job calls it and whichever others a job sees. Only partitions share a PCI id.
