@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "base/text.hpp"
+#include "base/wording.hpp"
 
 namespace gpurun::plan {
 

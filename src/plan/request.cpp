@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
+#include "base/wording.hpp"
 
 namespace gpurun::plan {
 namespace {
