@@ -37,6 +37,7 @@ struct CoreRange {
   int end = 0;
 
   [[nodiscard]] bool contains(int core) const { return first <= core && core < end; }
+  bool operator==(const CoreRange&) const = default;
 };
 
 enum class Vendor { nvidia, amd, intel };

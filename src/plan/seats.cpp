@@ -59,6 +59,12 @@ std::vector<Seat> make_seats(const Machine& machine, int ranks, int gpus_per_ran
   std::vector<Seat> seats;
   if (gpus % gpus_per_rank == 0 || ranks <= gpus / gpus_per_rank) {
     seats = close_groups(machine, gpus_per_rank);
+    // A group that straddles two places has more cores next to it, but is a last resort.
+    const auto straddles = [&](const Seat& seat) {
+      return std::ranges::any_of(seat.gpus,
+                                 [&](int gpu) { return machine.gpus[gpu].near != machine.gpus[seat.gpus[0]].near; });
+    };
+    if (std::ssize(seats) - std::ranges::count_if(seats, straddles) >= ranks) std::erase_if(seats, straddles);
     for (Seat& seat : seats) seat.ranks = ranks / static_cast<int>(seats.size());
   } else {
     seats = overlapping_groups(machine, ranks, gpus_per_rank);
