@@ -8,6 +8,7 @@
 #include "command_line.hpp"
 #include "exec/command.hpp"
 #include "failure.hpp"
+#include "plan/command.hpp"
 #include "probe/hardware/topology.hpp"
 #include "probe/job/rank_context.hpp"
 #include "run/command.hpp"
@@ -16,9 +17,6 @@
 #endif
 #if __has_include("doctor/command.cpp")
 #include "doctor/command.hpp"
-#endif
-#if __has_include("plan/command.cpp")
-#include "plan/command.hpp"
 #endif
 
 namespace gpurun {
@@ -58,10 +56,7 @@ int dispatch(std::span<const std::string> words) {
       return doctor_command(options);
 #endif
     case Subcommand::plan:
-#if __has_include("plan/command.cpp")
       return plan_command(options);
-#endif
-      break;
   }
   throw Error("this subcommand is not built", "");
 }
