@@ -74,7 +74,7 @@ void open_closed_streams() {
 int main(int argc, char** argv) {
   try {
     gpurun::open_closed_streams();
-    gpurun::probe::skip_hwloc_plugins();
+    gpurun::probe::assume_own_process();
     const int status = gpurun::dispatch(std::vector<std::string>(argv + 1, argv + argc));
     if (std::fflush(stdout) != 0)
       throw gpurun::Error(fmt::format("cannot write to stdout: {}", std::strerror(errno)), "");

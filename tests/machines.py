@@ -32,7 +32,8 @@ def other(bus, at, kind, names=(), name_type=NETWORK_NAME):
 
 def _bitmap(ids):
     value = sum(1 << i for i in set(ids))
-    return ",".join(f"0x{value >> shift & 0xFFFFFFFF:08x}" for shift in range(value.bit_length() // 32 * 32, -1, -32))
+    words = [value >> shift & 0xFFFFFFFF for shift in range(0, value.bit_length(), 32)] or [0]
+    return ",".join(reversed([f"0x{word:08x}" if word or i == 0 else "" for i, word in enumerate(words)]))
 
 
 @dataclass

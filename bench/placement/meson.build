@@ -1,0 +1,1 @@
+executable('time-plan', 'time_plan.cpp', dependencies: rank_dep)

@@ -38,6 +38,12 @@ std::vector<std::string> fills_for(const IdList& ranks) {
   return fills.empty() ? std::vector<std::string>{idle_fill} : fills;
 }
 
+/// A list that is cut after a comma if it is longer than about `width`.
+std::string start_of(const std::string& list, std::size_t width) {
+  const std::size_t comma = list.rfind(',', width - 4);
+  return list.size() <= width || comma == std::string::npos ? list : list.substr(0, comma) + ",...";
+}
+
 Box column(const std::vector<Box>& boxes, int spacing = gap) { return flow(boxes, 0, spacing); }
 
 class Picture {
@@ -74,7 +80,7 @@ class Picture {
   void add_device(const std::string& name, const std::string& pci, const IdList& ranks, CoreRange near) {
     const Box label =
         column({text(name, normal_font, "bold"), text(pci.empty() ? "place unknown" : pci, small_font),
-                text(ranks.empty() ? "unused" : abridge(name_ranks(ranks), 14), small_font)},
+                text(ranks.empty() ? "unused" : start_of(name_ranks(ranks), 16), small_font)},
                0);
     devices_.push_back({drawing::tile(label, std::max(98, label.width + 8), label.height + 8, fills_for(ranks)), near});
   }
@@ -127,8 +133,8 @@ class Picture {
       caches.push_back(flow(cores, row_width, core_gap));
     }
     const std::optional<int> numa = machine_.cores[range.first].numa;
-    const Box title = flow({text(numa ? fmt::format("NUMA {}", *numa) : "No memory", normal_font, "bold"),
-                            text(abridge("CPUs " + format_ids(sorted_ids(std::move(cpus))), 22), small_font)},
+    const Box title = flow({text(numa ? fmt::format("NUMA {}", *numa) : "No memory", small_font, "bold"),
+                            text(start_of("CPUs " + format_ids(sorted_ids(std::move(cpus))), width / 9), small_font)},
                            width, gap);
     Box content = column({title, flow(caches, width, gap), take_devices(range, width)});
     content.width = std::max(content.width, width);
@@ -165,7 +171,7 @@ Box legend(const Machine& machine, const Plan& plan) {
   for (int local_rank = 0; local_rank < std::ssize(plan.ranks); ++local_rank) {
     if (!plan.ranks[local_rank].far.empty()) far.push_back(local_rank);
   }
-  if (!far.empty()) keys.push_back(text("far from the GPU: " + abridge(name_ranks(far), 80), small_font, "bold"));
+  if (!far.empty()) keys.push_back(text("far from the GPU: " + start_of(name_ranks(far), 80), small_font, "bold"));
   return flow(keys, page_width, 2 * gap);
 }
 

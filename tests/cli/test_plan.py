@@ -208,6 +208,7 @@ GOOD_XML = four_gpu_node().xml()
         pytest.param(GOOD_XML.replace('version="2.0"', 'version="9.0"'), "newer than", id="newer"),
         pytest.param(re.sub('<object type="PU".*\n</object>', "", GOOD_XML), "no cores", id="no-cpus"),
         pytest.param(GOOD_XML.replace("</object>", "", 1), "damaged", id="unbalanced"),
+        pytest.param(GOOD_XML.replace("</object>", '<object type="Misc">' * 99999, 1), "nests deeper", id="deep"),
     ],
 )
 def test_a_bad_topology_file_is_refused(run_plan, tmp_path, content, words):

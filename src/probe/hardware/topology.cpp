@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 #include <hwloc.h>
+#include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
 #include "base/environment.hpp"
@@ -13,11 +16,40 @@
 namespace gpurun::probe {
 namespace {
 
-bool without_plugins = false;
+bool own_process = false;
+
+/// hwloc trusts its files, and crashes or fails an assertion on many a damaged one. While this object lives, that
+/// ends the process with `failure` instead.
+class CrashGuard {
+ public:
+  explicit CrashGuard(const Error& failure) {
+    last_words = fmt::format("gpurun: error: {}\ngpurun:   {}\n", failure.what(), failure.remedy());
+    for (std::size_t i = 0; i < signals.size(); ++i) previous_[i] = std::signal(signals[i], give_up);
+  }
+  ~CrashGuard() {
+    for (std::size_t i = 0; i < signals.size(); ++i) std::signal(signals[i], previous_[i]);
+  }
+  CrashGuard(const CrashGuard&) = delete;
+  CrashGuard& operator=(const CrashGuard&) = delete;
+
+ private:
+  static void give_up(int /*signal*/) {
+    [[maybe_unused]] const auto written = write(STDERR_FILENO, last_words.data(), last_words.size());
+    _exit(static_cast<int>(ExitStatus::own_error));
+  }
+
+  static constexpr std::array signals{SIGSEGV, SIGBUS, SIGABRT};
+  static inline std::string last_words;
+  std::array<void (*)(int), signals.size()> previous_{};
+};
+
+Error damaged(const std::filesystem::path& file) {
+  return {fmt::format("topology file {} is damaged: hwloc cannot read it", file.string()), topology_file_remedy};
+}
 
 Topology new_topology() {
   constexpr const char* plugins = "HWLOC_PLUGINS_PATH";
-  const bool hide = without_plugins && !variable(plugins);
+  const bool hide = own_process && !variable(plugins);
   if (hide) setenv(plugins, "", 0);
   hwloc_topology_t topology = nullptr;
   const int status = hwloc_topology_init(&topology);
@@ -33,7 +65,7 @@ Topology new_topology() {
 
 }  // namespace
 
-void skip_hwloc_plugins() { without_plugins = true; }
+void assume_own_process() { own_process = true; }
 
 Topology load_this_machine() {
   Topology topology = new_topology();
@@ -50,6 +82,8 @@ Topology load_this_machine() {
 
 Topology load_topology_file(const std::filesystem::path& file) {
   const TopologyText text = read_topology_text(file);
+  std::optional<CrashGuard> guard;
+  if (own_process) guard.emplace(damaged(file));
   Topology topology = new_topology();
   if (hwloc_topology_set_xmlbuffer(topology.get(), text.xml.c_str(), static_cast<int>(text.xml.size()) + 1) == 0 &&
       hwloc_topology_load(topology.get()) == 0) {
@@ -60,7 +94,7 @@ Topology load_topology_file(const std::filesystem::path& file) {
                             file.string(), text.major_version, HWLOC_VERSION),
                 "Write it again in the older format: lstopo --export-xml-flags v2 FILE.xml");
   }
-  throw Error(fmt::format("topology file {} is damaged: hwloc cannot read it", file.string()), topology_file_remedy);
+  throw damaged(file);
 }
 
 }  // namespace gpurun::probe

@@ -9,9 +9,9 @@ namespace gpurun::probe {
 
 using Topology = std::shared_ptr<hwloc_topology>;
 
-/// Keeps hwloc from loading its plugins, which gpurun does not need and which take longer to load than all else.
-/// It changes the environment for a moment at each load, so only a single-threaded program may ask for it.
-void skip_hwloc_plugins();
+/// For the command, never for a library: lets each load change the environment and the signal handlers for a moment.
+/// That skips hwloc's plugins, which take longer to load than all else, and turns its crashes into messages.
+void assume_own_process();
 
 /// Both keep the CPUs that the job may not use, and the PCI tree. Both throw `Error`.
 Topology load_this_machine();

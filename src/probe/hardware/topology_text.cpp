@@ -47,6 +47,18 @@ std::string without_comments(std::string_view text) {
   return kept;
 }
 
+/// hwloc reads nested objects by recursion.
+bool is_nested_too_deep(std::string_view xml) {
+  constexpr int most_levels = 256;
+  int levels = 0;
+  for (std::size_t at = xml.find('<'); at != std::string_view::npos && levels <= most_levels; at = xml.find('<', at)) {
+    const bool closes = xml[at + 1] == '/';
+    at = xml.find('>', at);
+    levels += closes ? -1 : xml[at - 1] == '/' ? 0 : 1;
+  }
+  return levels > most_levels;
+}
+
 }  // namespace
 
 TopologyText read_topology_text(const std::filesystem::path& file) {
@@ -64,6 +76,7 @@ TopologyText read_topology_text(const std::filesystem::path& file) {
   if (end == std::string::npos || end < start) throw bad_file(file, "is cut off before its end");
   text.erase(end + closing.size()).erase(0, start);
   if (!contains(text, "type=\"PU\"")) throw bad_file(file, "lists no cores or CPUs");
+  if (is_nested_too_deep(text)) throw bad_file(file, "is damaged: it nests deeper than any machine");
 
   int major_version = 1;
   constexpr std::string_view versioned = "<topology version=\"";

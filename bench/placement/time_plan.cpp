@@ -1,0 +1,57 @@
+// Times what a rank does before it binds: read a topology file, find the GPUs, plan, and work out its variables.
+// Usage: time-plan FILE.xml...
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <filesystem>
+#include <span>
+
+#include "base/log.hpp"
+#include "probe/hardware/topology.hpp"
+#include "rank/node.hpp"
+
+namespace {
+
+using namespace gpurun;
+
+template <class Work>
+double median_milliseconds(Work work) {
+  constexpr int rounds = 21;
+  std::vector<double> times;
+  for (int round = 0; round < rounds; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return times[rounds / 2];
+}
+
+void time_file(const std::string& file) {
+  const Settings settings;
+  const rank::Node node = rank::probe_node({.topology = file}, settings, {});
+  const int cores = static_cast<int>(node.machine.usable_cores().size());
+  const auto plan_for = [&](const plan::Machine& machine, int ranks) {
+    plan::rank_variables(machine, plan::make_plan(machine, ranks, settings), 0, {});
+  };
+  const auto read_and_plan_for = [&](int ranks) {
+    return median_milliseconds([&] { plan_for(rank::probe_node({.topology = file}, settings, {}).machine, ranks); });
+  };
+  fmt::print("| {} | {} | {} | {} | {:.2f} | {:.2f} | {:.2f} |\n", std::filesystem::path(file).stem().string(), cores,
+             node.machine.gpus.size(), std::filesystem::file_size(file) / 1024,
+             read_and_plan_for(std::min(cores, rank::default_ranks(node, settings))), read_and_plan_for(cores),
+             median_milliseconds([&] { plan_for(node.machine, cores); }));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  probe::assume_own_process();
+  fmt::print("| Machine | Cores | GPUs | File, KiB | A rank a GPU, ms | A rank a core, ms | Of which planning, ms |\n");
+  fmt::print("|---|---|---|---|---|---|---|\n");
+  for (const char* file : std::span(argv + 1, argc - 1)) time_file(file);
+} catch (const std::exception& failure) {
+  log::error(failure.what());
+  return 1;
+}
