@@ -91,7 +91,9 @@ class Machine:
     def _numa_node(self, cpus, node, inside):
         if self.version == 1:
             return self._object("NUMANode", cpus, [node], inside, f'os_index="{node}"')
-        return self._object("Group", cpus, [node], self._object("NUMANode", cpus, [node], "", f'os_index="{node}"') + inside)
+        return self._object(
+            "Group", cpus, [node], self._object("NUMANode", cpus, [node], "", f'os_index="{node}"') + inside
+        )
 
     def _level(self, place):
         cpus, nodes = self.cpus(*place), self._nodes(place)

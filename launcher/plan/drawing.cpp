@@ -28,9 +28,9 @@ std::string rectangle(int width, int height, std::string_view fill) {
 
 // The font is monospaced, so the width is known without measuring.
 Box text(std::string_view words, int font_size, std::string_view weight) {
-  return {(static_cast<int>(words.size()) * font_size * 61 + 99) / 100, font_size + 3,
-          fmt::format(R"(<text y="{0}" font-size="{0}" font-weight="{1}">{2}</text>)", font_size, weight,
-                      escaped(words))};
+  return {
+      (static_cast<int>(words.size()) * font_size * 61 + 99) / 100, font_size + 3,
+      fmt::format(R"(<text y="{0}" font-size="{0}" font-weight="{1}">{2}</text>)", font_size, weight, escaped(words))};
 }
 
 Box flow(const std::vector<Box>& boxes, int width, int gap) {

@@ -60,7 +60,8 @@ class Picture {
       const Gpu& gpu = machine.gpus[i];
       add_device("GPU " + gpu_label(gpu), gpu.pci, gpu_ranks[i], gpu.near.value_or(CoreRange{-1, 0}));
     }
-    for (const Nic& nic : machine.nics) add_device("NIC " + abridge(nic.name, 14), nic.pci, nic_ranks[nic.name], nic.near);
+    for (const Nic& nic : machine.nics)
+      add_device("NIC " + abridge(nic.name, 14), nic.pci, nic_ranks[nic.name], nic.near);
   }
 
   Box draw() {
@@ -78,10 +79,9 @@ class Picture {
   };
 
   void add_device(const std::string& name, const std::string& pci, const IdList& ranks, CoreRange near) {
-    const Box label =
-        column({text(name, normal_font, "bold"), text(pci.empty() ? "place unknown" : pci, small_font),
-                text(ranks.empty() ? "unused" : start_of(name_ranks(ranks), 16), small_font)},
-               0);
+    const Box label = column({text(name, normal_font, "bold"), text(pci.empty() ? "place unknown" : pci, small_font),
+                              text(ranks.empty() ? "unused" : start_of(name_ranks(ranks), 16), small_font)},
+                             0);
     devices_.push_back({drawing::tile(label, std::max(98, label.width + 8), label.height + 8, fills_for(ranks)), near});
   }
 

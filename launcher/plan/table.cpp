@@ -88,7 +88,8 @@ Lines notes_on(const Machine& machine, const Plan& plan, const Settings& setting
   for (int local_rank = 0; const Placement& rank : plan.ranks) {
     if (!rank.far.empty()) far[rank.far].push_back(local_rank);
     if (rank.shares_cores) crowded.push_back(local_rank);
-    if (std::ranges::any_of(rank.gpus, [&](int gpu) { return !machine.gpus[gpu].near; })) unplaced.push_back(local_rank);
+    if (std::ranges::any_of(rank.gpus, [&](int gpu) { return !machine.gpus[gpu].near; }))
+      unplaced.push_back(local_rank);
     for (const int gpu : rank.gpus) ++gpu_load[gpu];
     ++local_rank;
   }
@@ -101,7 +102,8 @@ Lines notes_on(const Machine& machine, const Plan& plan, const Settings& setting
     notes.push_back(fmt::format("* Sharing cores, {}: there are more ranks than cores.", name_ranks(crowded)));
   }
   if (!unplaced.empty()) {
-    notes.push_back(fmt::format("The GPU's place is unknown for {}, so any core counts as near.", name_ranks(unplaced)));
+    notes.push_back(
+        fmt::format("The GPU's place is unknown for {}, so any core counts as near.", name_ranks(unplaced)));
   }
   if (settings.place.bind == Settings::Bind::off) notes.emplace_back("Binding is off: any rank may use any core.");
   if (!gpu_load.empty() && std::ranges::max(gpu_load) > 1 && machine.gpus[0].vendor == Vendor::nvidia &&

@@ -110,7 +110,8 @@ Plan make_plan(const Machine& machine, int ranks, const Settings& settings) {
   for (SeatedRank& rank : seated) {
     const Seat& seat = seating.seats[rank.seat];
     Placement& placement = plan.ranks.emplace_back(Placement{.gpus = seat.gpus});
-    if (!rank.near && !std::ranges::all_of(rank.cores, [&](int core) { return is_next_to(machine, seat.gpus, core); })) {
+    if (!rank.near &&
+        !std::ranges::all_of(rank.cores, [&](int core) { return is_next_to(machine, seat.gpus, core); })) {
       placement.far = seat.near.empty() ? "the job has no core next to that GPU" : "too few cores are next to that GPU";
     }
     set_cores(machine, std::move(rank.cores), placement);

@@ -40,7 +40,8 @@ Plan check_gpus(const Machine& machine, int ranks, const Settings::Place& settin
     }
     if (plan.visible != Settings::Visible::mask && gpus > 1) {
       plan.warnings.push_back(
-          {"mig-visible", "a process can use only one MIG instance, so each rank sees its own, as with --visible=mask"});
+          {"mig-visible",
+           "a process can use only one MIG instance, so each rank sees its own, as with --visible=mask"});
       plan.visible = Settings::Visible::mask;
     }
   }

@@ -10,8 +10,8 @@ namespace {
 /// order, and the order is free to serve the ties.
 class Attempt {
  public:
-  Attempt(const Localities& localities, const std::vector<Seat>& seats, const std::vector<int>& card_of_seat,
-          int ranks, int width)
+  Attempt(const Localities& localities, const std::vector<Seat>& seats, const std::vector<int>& card_of_seat, int ranks,
+          int width)
       : localities_(localities), card_of_seat_(card_of_seat), card_load_(seats.size()), near_(seats.size()) {
     const int cores = static_cast<int>(localities.all[0].cores.size());
     const int ranks_per_core = (ranks + cores - 1) / cores;

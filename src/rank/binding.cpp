@@ -56,7 +56,9 @@ void bind_memory(const Binding& binding) {
   std::vector<unsigned long> mask(nodes.back() / word_bits + 1);
   for (const int node : nodes) mask[node / word_bits] |= 1UL << (node % word_bits);
   const bool strict = binding.memory == Settings::Memory::bind;
-  const int mode = strict ? static_cast<int>(MPOL_BIND) : nodes.size() == 1 ? static_cast<int>(MPOL_PREFERRED) : preferred_many;
+  const int mode = strict              ? static_cast<int>(MPOL_BIND)
+                   : nodes.size() == 1 ? static_cast<int>(MPOL_PREFERRED)
+                                       : preferred_many;
   if (syscall(SYS_set_mempolicy, mode, mask.data(), mask.size() * word_bits + 1) == 0) return;
   // Containers often forbid the call. The default policy also takes local memory first, so only `bind` loses much.
   const std::string message = fmt::format("cannot bind memory to NUMA node {}: {}; --memory=off does not try",
@@ -69,12 +71,13 @@ void bind_memory(const Binding& binding) {
 Binding place_rank(const Identity& identity, const Selection& selection, const Settings& settings,
                    const Environment& environment) {
   if (identity.local_rank < 0 || identity.local_rank >= identity.local_size) {
-    throw Error(fmt::format("the launcher says that this is local rank {} of {}", identity.local_rank,
-                            identity.local_size),
-                "Unset the rank variables that another launcher left, or start the job with 'gpurun -n N'.");
+    throw Error(
+        fmt::format("the launcher says that this is local rank {} of {}", identity.local_rank, identity.local_size),
+        "Unset the rank variables that another launcher left, or start the job with 'gpurun -n N'.");
   }
   Binding binding;
-  binding.inherited_cpus = !selection.topology && launcher_has_bound(identity.launcher_variable, environment);
+  binding.inherited_cpus =
+      !selection.topology && launcher_has_bound(identity.launcher_variable, identity.local_size, environment);
   Selection own_selection = selection;
   Settings own_settings = settings;
   if (binding.inherited_cpus) {

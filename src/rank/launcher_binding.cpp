@@ -36,22 +36,22 @@ bool has_every_cpu(const std::string& cpus) {
 }
 
 /// Slurm's daemon stands outside the allocation, so only Slurm's own word tells how it bound the tasks.
-std::optional<bool> slurm_has_bound(const Environment& environment) {
+std::optional<bool> slurm_has_bound(int local_size, const Environment& environment) {
   const std::string gpu_bind =
       variable(environment, "SLURM_GPU_BIND").value_or(variable(environment, "SLURM_TRES_BIND").value_or(""));
   if (gpu_bind.empty() ? environment.contains("SLURM_GPUS_PER_TASK") : !contains(gpu_bind, "none")) return true;
   if (contains(variable(environment, "SLURM_CPU_BIND_TYPE").value_or(""), "none")) return false;
   const std::vector<std::string> masks = split(variable(environment, "SLURM_CPU_BIND_LIST").value_or(""), ",");
-  if (masks.size() > 1) return std::set(masks.begin(), masks.end()).size() > 1;
+  if (!masks.empty() && local_size > 1) return std::set(masks.begin(), masks.end()).size() > 1;
   return std::nullopt;
 }
 
 }  // namespace
 
-bool launcher_has_bound(std::string_view rank_variable, const Environment& environment) {
+bool launcher_has_bound(std::string_view rank_variable, int local_size, const Environment& environment) {
   if (rank_variable.empty()) return false;
   if (rank_variable.starts_with("SLURM_")) {
-    if (const auto answer = slurm_has_bound(environment)) return *answer;
+    if (const auto answer = slurm_has_bound(local_size, environment)) return *answer;
   }
   const std::string own = cpus_of(getpid());
   return !has_every_cpu(own) && own != launcher_cpus(rank_variable, environment);

@@ -22,13 +22,16 @@ constexpr int most_attempts = 256;
 /// TMPDIR may be shared between nodes.
 fs::path lease_folder() {
   const std::string temporary = variable("TMPDIR").value_or("");
-  return fs::path(temporary.empty() ? "/tmp" : temporary) / fmt::format("gpurun-leases-{}-{}", geteuid(), probe::host_name());
+  return fs::path(temporary.empty() ? "/tmp" : temporary) /
+         fmt::format("gpurun-leases-{}-{}", geteuid(), probe::host_name());
 }
 
 /// The same for a GPU whatever a job calls it and whichever others a job sees. Only partitions share a PCI id.
 std::string lease_name(const plan::Gpu& gpu) {
   const bool by_entry = gpu.pci.empty() || gpu.is_mig() || gpu.vendor == plan::Vendor::intel;
-  const std::string part = by_entry ? gpu.entry : gpu.vendor == plan::Vendor::amd ? std::to_string(gpu.index.value_or(0)) : "";
+  const std::string part = by_entry                          ? gpu.entry
+                           : gpu.vendor == plan::Vendor::amd ? std::to_string(gpu.index.value_or(0))
+                                                             : "";
   return fmt::format("{:016x}", std::hash<std::string>{}(gpu.pci + ' ' + part));
 }
 
@@ -90,7 +93,8 @@ std::vector<int> least_used(const std::vector<Holders>& holders, std::size_t wan
   return plan::sorted_ids(std::move(order));
 }
 
-std::set<int> planned_gpus(plan::Machine machine, const std::vector<int>& offered, int ranks, const Settings& settings) {
+std::set<int> planned_gpus(plan::Machine machine, const std::vector<int>& offered, int ranks,
+                           const Settings& settings) {
   const std::vector<plan::Gpu> all = std::exchange(machine.gpus, {});
   for (const int gpu : offered) machine.gpus.push_back(all[gpu]);
   std::set<int> used;
@@ -133,9 +137,10 @@ Lease::Lease(const Node& node, int ranks, const Settings& settings) : folder_(le
     return;
   }
   if (wanted < gpus.size()) {
-    log::warning(fmt::format("cannot keep GPU leases in {}, so jobs side by side may share a GPU; set TMPDIR to a "
-                             "folder of your own",
-                             folder_.string()));
+    log::warning(
+        fmt::format("cannot keep GPU leases in {}, so jobs side by side may share a GPU; set TMPDIR to a "
+                    "folder of your own",
+                    folder_.string()));
   }
 }
 

@@ -35,8 +35,8 @@ void narrow_cpus(Node& node, const Selection& selection, const Settings::Place& 
                   fmt::format("Choose from {}.", plan::format_ids(allowed)));
     }
     if (left != asked) {
-      node.warnings.push_back({"cpus", fmt::format("--cpus names CPUs that the job may not use here; it gets {}",
-                                                   plan::format_ids(left))});
+      node.warnings.push_back(
+          {"cpus", fmt::format("--cpus names CPUs that the job may not use here; it gets {}", plan::format_ids(left))});
     }
   }
   filter_cpus(machine, cpu_list(settings.reserve_cpus, "place.reserve_cpus"), false);

@@ -1,6 +1,5 @@
 """`gpurun plan` on made-up machines."""
 
-import json
 import random
 import re
 from xml.etree import ElementTree
@@ -9,29 +8,21 @@ import pytest
 
 from harness import fake_gpus, gpurun
 from machines import AMD, INTEL, RDMA_NAME, Machine, four_gpu_node, gpu, ids, infiniband, other
-
-NO_LISTS = dict.fromkeys(
-    ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "CUDA_DEVICE_ORDER")
-) | dict.fromkeys(("OMP_NUM_THREADS", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"))
+from placement import NOTHING_INHERITED, planned
 
 
 @pytest.fixture
 def run_plan(tmp_path):
     def run(machine, *arguments, **env):
         file = machine.save(tmp_path) if isinstance(machine, Machine) else machine
-        return gpurun(["plan", "--topology", file, *arguments], NO_LISTS, env)
+        return gpurun(["plan", "--topology", file, *arguments], NOTHING_INHERITED, env)
 
     return run
 
 
-def ranks_in(done):
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)["nodes"][0]["ranks"]
-
-
 @pytest.fixture
 def plan(run_plan):
-    return lambda machine, *arguments, **env: ranks_in(run_plan(machine, "--json", *arguments, **env))
+    return lambda machine, *arguments, **env: planned(run_plan(machine, "--json", *arguments, **env))
 
 
 def values(ranks, name):
@@ -140,14 +131,14 @@ def test_an_inherited_list_is_the_allocation(plan, run_plan):
     assert values(plan(machine, CUDA_VISIBLE_DEVICES=",".join(names)), "CUDA_VISIBLE_DEVICES") == names
     assert_refused(run_plan(machine, "--gpus", "0", CUDA_VISIBLE_DEVICES="3,1"), "not a GPU that the job may use")
     cut = run_plan(machine, "--json", CUDA_VISIBLE_DEVICES="0,7,1")
-    assert len(ranks_in(cut)) == 1
+    assert len(planned(cut)) == 1
     assert "cuts the list short" in cut.stderr
 
 
 @pytest.mark.parametrize("hidden", ["", "-1"])
 def test_no_gpu_gives_one_warning_unless_one_is_required(run_plan, hidden):
     done = run_plan(four_gpu_node(), "--json", "-n", "2", CUDA_VISIBLE_DEVICES=hidden)
-    assert [(rank["cpus"], rank["gpus"]) for rank in ranks_in(done)] == [("0-15", []), ("16-31", [])]
+    assert [(rank["cpus"], rank["gpus"]) for rank in planned(done)] == [("0-15", []), ("16-31", [])]
     assert re.fullmatch("gpurun: warning: no GPU .*\n", done.stderr)
     assert_refused(run_plan(four_gpu_node(), "--require-gpu", CUDA_VISIBLE_DEVICES=hidden), "no GPU")
 
@@ -160,13 +151,13 @@ def test_cpus_are_narrowed_and_reserved(plan, run_plan):
 
 def test_the_driver_decides_on_a_live_machine():
     def live(**env):
-        return gpurun(["plan", "--json", "--oversubscribe"], NO_LISTS, fake_gpus(3), env)
+        return gpurun(["plan", "--json", "--oversubscribe"], NOTHING_INHERITED, fake_gpus(3), env)
 
-    hidden = [rank["gpus"][0] for rank in ranks_in(live(FAKE_HIDDEN_GPUS="0"))]
+    hidden = [rank["gpus"][0] for rank in planned(live(FAKE_HIDDEN_GPUS="0"))]
     assert [(found["name"], found["pci"]) for found in hidden] == [("0", "0000:a1:00.0"), ("1", "0000:a2:00.0")]
-    mig = values(ranks_in(live(FAKE_MIG="1:2")), "CUDA_VISIBLE_DEVICES")
+    mig = values(planned(live(FAKE_MIG="1:2")), "CUDA_VISIBLE_DEVICES")
     assert [name[:6] for name in mig] == ["GPU-00", "MIG-01", "MIG-01", "GPU-02"]
-    chosen = ranks_in(live(FAKE_MIG="1:2", CUDA_VISIBLE_DEVICES=f"{mig[2]},{mig[1]}"))
+    chosen = planned(live(FAKE_MIG="1:2", CUDA_VISIBLE_DEVICES=f"{mig[2]},{mig[1]}"))
     assert values(chosen, "CUDA_VISIBLE_DEVICES") == [mig[2], mig[1]]
     assert "MIG is on" in live(FAKE_MIG="0:0,1:0,2:0").stderr
     assert "names no GPU" in live(CUDA_VISIBLE_DEVICES="GPU-dead").stderr

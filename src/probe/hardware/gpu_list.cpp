@@ -55,7 +55,8 @@ Reading read_entry(const Inventory& inventory, Vendor vendor, const std::string&
   bool ambiguous = false;
   for (const Gpu& gpu : inventory.gpus) {
     if (index ? gpu.index != index : !has_uuid(gpu, entry)) continue;
-    ambiguous |= found != nullptr && (found->index != gpu.index || (entry.starts_with("MIG-") && !contains(entry, "/")));
+    ambiguous |=
+        found != nullptr && (found->index != gpu.index || (entry.starts_with("MIG-") && !contains(entry, "/")));
     if (found == nullptr) found = &gpu;
   }
   if (found != nullptr && !ambiguous) return {.gpu = *found};

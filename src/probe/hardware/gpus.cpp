@@ -52,7 +52,7 @@ std::vector<Gpu> named_gpus(const Device& device, Vendor vendor) {
 }
 
 void number_in_order(std::vector<Gpu>& gpus) {
-  for (int index = 0; Gpu& gpu : gpus) gpu.index = index++;
+  for (int index = 0; Gpu & gpu : gpus) gpu.index = index++;
 }
 
 std::vector<Gpu> tree_gpus(const std::vector<Device>& devices, Vendor vendor) {

@@ -34,7 +34,8 @@ std::vector<plan::Nic> fast_nics(const std::vector<Device>& devices) {
     const std::pair grade{name != nullptr, fabric_of(device)};
     if (grade > best) nics.clear();
     best = std::max(best, grade);
-    if (grade == best) nics.push_back({name != nullptr ? name->name : device.pci, device.pci, device.near, device.path});
+    if (grade == best)
+      nics.push_back({name != nullptr ? name->name : device.pci, device.pci, device.near, device.path});
   }
   return nics;
 }

@@ -1,0 +1,1 @@
+executable('where', 'where.cpp', dependencies: dl_dep)

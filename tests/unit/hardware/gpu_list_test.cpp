@@ -31,7 +31,8 @@ Inventory four_gpus(Vendor vendor = Vendor::nvidia) {
 /// Each GPU as `ENTRY@CARD`.
 std::string summary(const std::vector<Gpu>& gpus) {
   std::string text;
-  for (const Gpu& gpu : gpus) text += (text.empty() ? "" : " ") + gpu.entry + '@' + (gpu.pci.empty() ? '?' : gpu.pci[6]);
+  for (const Gpu& gpu : gpus)
+    text += (text.empty() ? "" : " ") + gpu.entry + '@' + (gpu.pci.empty() ? '?' : gpu.pci[6]);
   return text;
 }
 
@@ -63,17 +64,17 @@ TEST_F(GpuList, EntriesAreHandedOutAsWritten) {
 }
 
 TEST_F(GpuList, AListThatTheDriverWouldCutOrRejectGetsAWarning) {
-  for (const auto& [list, expected, reason] : std::vector<std::array<std::string, 3>>{
-           {"0,7,1", "0@a", "'7' names no GPU"},
-           {"7,0", "", "leaves no GPU"},
-           {"0,-1,1", "0@a", "neither an index"},
-           {"0-3", "", "is a range"},
-           {"all", "", "neither an index"},
-           {"0,99999999999", "0@a", "cuts the list short"},
-           {"GPU-1", "", "more than one GPU"},
-           {"GPU-22,GPU-ff", "GPU-22@c", "'GPU-ff' names no GPU"},
-           {"0,0,1", "0@a 1@b", "rejects"},
-           {"GPU-22,GPU-22cc", "GPU-22@c", "rejects"}}) {
+  for (const auto& [list, expected, reason] :
+       std::vector<std::array<std::string, 3>>{{"0,7,1", "0@a", "'7' names no GPU"},
+                                               {"7,0", "", "leaves no GPU"},
+                                               {"0,-1,1", "0@a", "neither an index"},
+                                               {"0-3", "", "is a range"},
+                                               {"all", "", "neither an index"},
+                                               {"0,99999999999", "0@a", "cuts the list short"},
+                                               {"GPU-1", "", "more than one GPU"},
+                                               {"GPU-22,GPU-ff", "GPU-22@c", "'GPU-ff' names no GPU"},
+                                               {"0,0,1", "0@a 1@b", "rejects"},
+                                               {"GPU-22,GPU-22cc", "GPU-22@c", "rejects"}}) {
     EXPECT_EQ(from_list(list), expected);
     ASSERT_EQ(warnings.size(), 1) << list;
     EXPECT_THAT(warnings[0].text, HasSubstr(reason));

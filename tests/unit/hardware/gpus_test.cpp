@@ -71,9 +71,9 @@ TEST_F(UsableGpus, AmdPartitionsAreNumberedWithoutTheHiddenOnes) {
 
 TEST_F(UsableGpus, IntelCardsCountOnceForEachTile) {
   for (const char* pci : {"0000:01:00.0", "0000:02:00.0", "0000:03:00.0"}) devices.push_back(card(pci, 0x8086, 0));
-  for (const char* file : {"0000:01:00.0/drm/renderD128/dev", "0000:02:00.0/drm/renderD129/dev",
-                           "0000:02:00.0/drm/card1/gt/gt0/id", "0000:02:00.0/drm/card1/gt/gt1/id",
-                           "0000:03:00.0/drm/renderD130/dev"}) {
+  for (const char* file :
+       {"0000:01:00.0/drm/renderD128/dev", "0000:02:00.0/drm/renderD129/dev", "0000:02:00.0/drm/card1/gt/gt0/id",
+        "0000:02:00.0/drm/card1/gt/gt1/id", "0000:03:00.0/drm/renderD130/dev"}) {
     write(fs::path("sys/bus/pci/devices") / file);
   }
   write("dev/dri/renderD129");

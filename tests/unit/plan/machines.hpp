@@ -55,7 +55,9 @@ inline void add_nic(Machine& machine, int core, int level) {
   machine.nics.push_back({.name = "nic" + std::to_string(machine.nics.size()), .near = near, .path = path});
 }
 
-inline int draw(std::mt19937& random, int least, int most) { return least + static_cast<int>(random() % (most - least + 1)); }
+inline int draw(std::mt19937& random, int least, int most) {
+  return least + static_cast<int>(random() % (most - least + 1));
+}
 
 /// GPUs hang at any level, some have no known place, and the job has some of the cores.
 inline Machine random_machine(std::mt19937& random, int most_usable_cores, int most_gpus) {

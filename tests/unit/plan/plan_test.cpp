@@ -152,10 +152,8 @@ TEST(Plan, MigInstancesAreNeverSharedOrGrouped) {
 TEST(Variables, LeaveTheUsersOwnAlone) {
   const Machine machine = two_packages(1);
   const Plan plan = make_plan(machine, 2, Settings());
-  Environment expected{{"CUDA_VISIBLE_DEVICES", "1"},
-                       {"GPURUN_DEVICE", "0"},
-                       {"GPURUN_LOCAL_RANK", "1"},
-                       {"GPURUN_LOCAL_SIZE", "2"}};
+  Environment expected{
+      {"CUDA_VISIBLE_DEVICES", "1"}, {"GPURUN_DEVICE", "0"}, {"GPURUN_LOCAL_RANK", "1"}, {"GPURUN_LOCAL_SIZE", "2"}};
   EXPECT_EQ(rank_variables(machine, plan, 1, {{"OMP_NUM_THREADS", "3"}, {"CUDA_DEVICE_ORDER", "x"}}), expected);
   expected.insert({{"OMP_NUM_THREADS", "8"}, {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}});
   EXPECT_EQ(rank_variables(machine, plan, 1, {}), expected);
