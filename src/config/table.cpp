@@ -43,14 +43,17 @@ Type between(Kind kind, double minimum, double maximum) { return {kind, {}, mini
 
 std::vector<Setting> rows() {
   const Type boolean{Kind::boolean};
+  const Type launcher{Kind::program,
+                      {"auto", "openmpi", "hydra", "mpich", "slurm", "flux", "mpirun", "mpiexec", "srun"}};
   const Type policy = one_of({"warn", "allow", "refuse"});
   const Type size = between(Kind::bytes, 0, 0x1p44);
   const Type time = between(Kind::seconds, 0, 86400);
   // clang-format off
   return {
-    {"launch.launcher", "--launcher", "", {Kind::program}, "auto",
+    {"launch.launcher", "--launcher", "", launcher, "auto",
      "The launcher that starts the ranks",
-     "With auto, it is the one that belongs to the MPI that the program loads, or the scheduler's.",
+     "With auto, it is the one that belongs to the MPI that the program loads, or the scheduler's. The names "
+     "are openmpi, hydra (or mpich), slurm and flux.",
      launch<&Settings::Launch::launcher>},
     {"launch.args", "--launcher-arg", "", {Kind::words}, "",
      "Extra words for the launcher",

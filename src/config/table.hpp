@@ -30,8 +30,6 @@ struct Setting {
   [[nodiscard]] std::string_view section() const { return key.substr(0, key.find('.')); }
   [[nodiscard]] std::string_view name() const { return key.substr(key.find('.') + 1); }
   [[nodiscard]] bool repeatable() const { return type.kind == Type::Kind::words; }
-  /// Whether the preloaded library reads it, so that a rank must have its variable.
-  [[nodiscard]] bool read_by_ranks() const { return section() == "buffers" || section() == "retry"; }
 };
 
 std::span<const Setting> table();

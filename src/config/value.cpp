@@ -206,9 +206,9 @@ Value Type::parse(std::string_view text) const {
     case Kind::cpu_list:
       return valid(read_cpu_list(text));
     case Kind::program:
-      // A name is a word like any other, but a path keeps its case.
-      return valid(text.empty() ? std::nullopt
-                                : std::optional(text.find('/') == std::string_view::npos ? word : std::string(text)));
+      // A known name is a word like any other, but a file's keeps its case.
+      if (std::ranges::count(choices, word) != 0) return word;
+      return valid(text.empty() ? std::nullopt : std::optional(std::string(text)));
     case Kind::words:
       break;
   }

@@ -18,7 +18,7 @@ struct Type {
   enum class Kind { boolean, word, integer, integer_or_auto, number, bytes, seconds, cpu_list, program, words };
 
   Kind kind;
-  /// For `word`, the default first.
+  /// For `word`, all that is accepted; for `program`, the known names. The default is first.
   Words choices = {};
   double minimum = 0;
   double maximum = 0;
