@@ -7,23 +7,11 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "base/wrap.hpp"
 #include "config/entries.hpp"
 
 namespace gpurun::config {
 namespace {
-
-std::string wrapped(std::string_view text, std::string_view prefix, std::size_t width) {
-  std::string lines;
-  std::string line(prefix);
-  for (const std::string& word : split(text)) {
-    if (line.size() > prefix.size() && line.size() + 1 + word.size() > width) {
-      lines += line + "\n";
-      line = prefix;
-    }
-    line += (line.size() > prefix.size() ? " " : "") + word;
-  }
-  return lines + line + "\n";
-}
 
 std::string replaced(std::string_view text, char letter, std::string_view replacement) {
   std::string result;
@@ -63,7 +51,7 @@ void print_markdown(const Setting& setting) {
 void print_site_default(const Setting& setting) {
   if (starts_section(setting)) fmt::print("\n[{}]\n", setting.section());
   const std::string text = fmt::format("{} Takes {}.", explanation(setting), setting.type.description());
-  fmt::print("\n{}#{} = {}\n", wrapped(text, "# ", 100), setting.name(), toml_default(setting));
+  fmt::print("\n# {}\n#{} = {}\n", fmt::join(wrapped(text, 98), "\n# "), setting.name(), toml_default(setting));
 }
 
 void print_roff(std::string_view text) { fmt::print("{}", replaced(text, '-', "\\-")); }

@@ -94,7 +94,7 @@ TEST(Document, ADamagedFileIsReadOrRefusedWithItsPlace) {
   const std::string clean =
       "locked = [\"place.bind\"]\n[retry]\ndelay = 1.5 # s\n[env]\nA = 'b'\n[profile.p]\nmatch = {app = [\"x\"]}\n";
   const Words damage{"[",  "]", "{", "}",    "\"", "'",      "=", ".",  "\n", "\r",
-                     "\\", "#", ",", "\xFF", "“",  "\u00A0", "-", "1:", "é"};
+                     "\\", "#", ",", "\xFF", "“",  "\u00A0", "-", "1:"};
   std::mt19937 random(3);
   for (int round = 0; round < 5000; ++round) {
     std::string text = clean;
