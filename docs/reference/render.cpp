@@ -66,8 +66,8 @@ void print_man_flag(const Setting& setting) {
 
 void print_man_setting(const Setting& setting) {
   if (starts_section(setting)) fmt::print(".SS [{}]\n", setting.section());
-  print_roff(fmt::format(".TP\n\\fB{}\\fR = {}\n{}\nTakes {}.\n.br\nVariable: {}.{}\n", setting.key, toml_default(setting),
-                         explanation(setting), setting.type.description(), setting.variable(),
+  print_roff(fmt::format(".TP\n\\fB{}\\fR = {}\n{}\nTakes {}.\n.br\nVariable: {}.{}\n", setting.key,
+                         toml_default(setting), explanation(setting), setting.type.description(), setting.variable(),
                          setting.flag.empty() ? "" : fmt::format(" Flag: {}.", setting.flag)));
 }
 

@@ -65,7 +65,8 @@ std::string Answers::failure() const {
 }
 
 Answers run_command(const std::vector<std::string>& words, const Environment& environment) {
-  Captured captured = capture(words, protocol::start_limit + protocol::call_limit + std::chrono::seconds(5), environment);
+  Captured captured =
+      capture(words, protocol::start_limit + protocol::call_limit + std::chrono::seconds(5), environment);
   log::explain(fmt::format("ran {}\n{}", shell_line(words), captured.output));
   return Answers(std::move(captured));
 }

@@ -28,15 +28,16 @@ Finding check_cma(const Subject& subject) {
   }
 
   const Environment off = probe::cma_off_variables(subject.environment);
-  const bool forced = std::ranges::any_of(
-      std::array{"OMPI_MCA_btl_vader_single_copy_mechanism", "OMPI_MCA_smsc"},
-      [&](const char* name) { return variable(subject.environment, name) == "cma"; });
+  const bool forced =
+      std::ranges::any_of(std::array{"OMPI_MCA_btl_vader_single_copy_mechanism", "OMPI_MCA_smsc"},
+                          [&](const char* name) { return variable(subject.environment, name) == "cma"; });
   if (forced) {
     finding.flag(Status::fail, "a variable tells Open MPI to use that copy path all the same",
                  "unset OMPI_MCA_btl_vader_single_copy_mechanism OMPI_MCA_smsc");
   } else if (off.contains("OMPI_MCA_smsc")) {
-    finding.flag(Status::warn, "gpurun turns that copy path off by itself, and large messages are slower for it",
-                 "export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_smsc='^cma'  # for jobs without gpurun");
+    finding.flag(
+        Status::warn, "gpurun turns that copy path off by itself, and large messages are slower for it",
+        "export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_smsc='^cma'  # for jobs without gpurun");
   } else {
     finding.note("you have chosen Open MPI's copy path, so gpurun leaves it alone");
   }

@@ -83,7 +83,8 @@ std::filesystem::path make_scratch(const Environment& environment) {
 /// The driver may hang, so even this is asked in a child.
 bool has_exclusive_gpu() {
   const auto ask = [] {
-    return Finding{std::ranges::any_of(probe::query_nvml().devices, &probe::NvmlDevice::exclusive) ? Status::warn : Status::ok};
+    return Finding{std::ranges::any_of(probe::query_nvml().devices, &probe::NvmlDevice::exclusive) ? Status::warn
+                                                                                                   : Status::ok};
   };
   return IsolatedCheck(ask, std::chrono::seconds(5)).finish().status == Status::warn;
 }

@@ -55,7 +55,8 @@ Results try_in_turn(const Trial& trial, Names families, bool through_gpurun) {
 Results try_side_by_side(const Trial& trial, const Names& families) {
   // Few, since each job holds two CUDA contexts.
   std::vector<Names> shares(std::clamp(std::thread::hardware_concurrency() / 2, 2U, 5U));
-  for (std::size_t index = 0; index < families.size(); ++index) shares[index % shares.size()].push_back(families[index]);
+  for (std::size_t index = 0; index < families.size(); ++index)
+    shares[index % shares.size()].push_back(families[index]);
   std::vector<std::future<Results>> running;
   running.reserve(shares.size());
   for (const Names& share : shares) {
@@ -90,15 +91,18 @@ void judge(const Subject& subject, const Results& bare, const Results& served, F
     if (preloaded && subject.settings().buffers.mode == Settings::BufferMode::staged) {
       return finding.flag(Status::fail, "device buffers fail although gpurun moves them",
                           fmt::format("GPURUN_BUFFERS_SHARED_MEMORY=false GPURUN_BUFFERS_IPC=false "
-                                      "GPURUN_BUFFERS_KERNELS=false gpurun --buffers staged {}", launch));
+                                      "GPURUN_BUFFERS_KERNELS=false gpurun --buffers staged {}",
+                                      launch));
     }
-    return finding.flag(Status::fail, "with the present settings, a program that passes GPU pointers to this MPI fails",
-                        fmt::format("{}gpurun --buffers staged {}", preloaded ? "" : "GPURUN_LAUNCH_PRELOAD=true ", launch));
+    return finding.flag(
+        Status::fail, "with the present settings, a program that passes GPU pointers to this MPI fails",
+        fmt::format("{}gpurun --buffers staged {}", preloaded ? "" : "GPURUN_LAUNCH_PRELOAD=true ", launch));
   }
   if (bare.all_work()) return;
   const std::string through_gpurun = fmt::format("gpurun {}  # gpurun moves what the MPI cannot", launch);
   if (bare.turned_on == "yes") {
-    finding.flag(Status::warn, "the MPI says that it takes GPU pointers, but not in every call does it", through_gpurun);
+    finding.flag(Status::warn, "the MPI says that it takes GPU pointers, but not in every call does it",
+                 through_gpurun);
   } else if (bare.built == "yes") {
     finding.flag(Status::warn, "CUDA support is built but off, so GPU pointers work only under gpurun",
                  fmt::format("{}\ngpurun --buffers direct {}  # or turn the support on", through_gpurun, launch));
@@ -119,8 +123,10 @@ Finding check_cuda_aware(const Subject& subject) {
 
   // A scheduler would make one job wait for another.
   const bool overlap = !no_gpu && !subject.one_at_a_time && trial.launcher().backend->family;
-  auto serving = std::async(overlap ? std::launch::async : std::launch::deferred, try_in_turn, std::cref(trial), families, true);
-  const Results bare = overlap ? try_side_by_side(trial, families) : try_in_turn(trial, no_gpu ? Names{} : families, false);
+  auto serving =
+      std::async(overlap ? std::launch::async : std::launch::deferred, try_in_turn, std::cref(trial), families, true);
+  const Results bare =
+      overlap ? try_side_by_side(trial, families) : try_in_turn(trial, no_gpu ? Names{} : families, false);
   Finding finding{.details = {"built: " + bare.built, "turned on: " + bare.turned_on}};
   if (bare.outcomes.empty()) {
     // The gpu or mpi check has the cause and its remedy.

@@ -24,9 +24,11 @@ struct Cause {
 /// Why cuFile cannot go straight to the storage, as far as its own answers show.
 std::optional<Cause> cause_of_fallback(const Subject& subject, const Answers& answers) {
   const std::string forced = config::lower_case(variable(subject.environment, "CUFILE_FORCE_COMPAT_MODE").value_or(""));
-  if (forced == "true" || forced == "1") return Cause{"CUFILE_FORCE_COMPAT_MODE is set", "unset CUFILE_FORCE_COMPAT_MODE"};
+  if (forced == "true" || forced == "1")
+    return Cause{"CUFILE_FORCE_COMPAT_MODE is set", "unset CUFILE_FORCE_COMPAT_MODE"};
   if (answers["forced"]) {
-    return Cause{"cufile.json sets force_compat_mode", R"(grep -n compat_mode "${CUFILE_ENV_PATH_JSON:-/etc/cufile.json}")"};
+    return Cause{"cufile.json sets force_compat_mode",
+                 R"(grep -n compat_mode "${CUFILE_ENV_PATH_JSON:-/etc/cufile.json}")"};
   }
   if (!answers["driver"]) {
     return Cause{"the nvidia-fs driver is not loaded, or not passed into this container",
@@ -34,7 +36,8 @@ std::optional<Cause> cause_of_fallback(const Subject& subject, const Answers& an
                  "# In Docker, start the container with: -e NVIDIA_GDS=enabled -v /run/udev:/run/udev:ro"};
   }
   if (!answers["direct"]) {
-    return Cause{"the file system refuses O_DIRECT", "cd /path/to/your/data && gpurun doctor  # on NVMe, Lustre or the like"};
+    return Cause{"the file system refuses O_DIRECT",
+                 "cd /path/to/your/data && gpurun doctor  # on NVMe, Lustre or the like"};
   }
   return std::nullopt;
 }
@@ -52,7 +55,8 @@ Finding check_gds(const Subject& subject) {
     // cuFile falls back file by file without a word, unless it is forbidden to.
     const Answers strict = ask_cufile(subject, false);
     if (strict["read"] != "works") {
-      cause = {fmt::format("it has no direct path to this file system or GPU ({})", strict["read"].value_or(strict.failure())),
+      cause = {fmt::format("it has no direct path to this file system or GPU ({})",
+                           strict["read"].value_or(strict.failure())),
                "cd /path/to/your/data && gpurun doctor  # on NVMe, Lustre or the like\n"
                "/usr/local/cuda/gds/tools/gdscheck -p  # lists what is supported"};
     }
@@ -64,17 +68,18 @@ Finding check_gds(const Subject& subject) {
   } else if (answers["opened"]) {
     finding.flag(Status::warn, "cuFile has fallen back to compatibility mode, because " + cause->detail, cause->remedy);
   } else {
-    finding.flag(Status::warn, fmt::format("cuFile does not start: {}", answers.failure()),
-                 "sudo modprobe nvidia_fs  # from the package nvidia-gds; or else:\nexport CUFILE_ALLOW_COMPAT_MODE=true");
+    finding.flag(
+        Status::warn, fmt::format("cuFile does not start: {}", answers.failure()),
+        "sudo modprobe nvidia_fs  # from the package nvidia-gds; or else:\nexport CUFILE_ALLOW_COMPAT_MODE=true");
   }
   if (answers["opened"]) {
     finding.note(fmt::format("reading a file in {}: {}", folder, answers["read"].value_or(answers.failure())));
     if (reads) finding.note("a batch read: " + answers["batch"].value_or(answers.failure()));
   }
   if (!reads || answers["batch"] != "works") {
-    finding.flag(subject.program.loads("libcufile") ? Status::fail : Status::warn,
-                 "a program that needs those calls fails here",
-                 fmt::format("gpurun -n 2 {}  # MPI_File_read takes GPU pointers under gpurun, without cuFile", subject.app()));
+    finding.flag(
+        subject.program.loads("libcufile") ? Status::fail : Status::warn, "a program that needs those calls fails here",
+        fmt::format("gpurun -n 2 {}  # MPI_File_read takes GPU pointers under gpurun, without cuFile", subject.app()));
   }
   return finding;
 }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "doctor/answers.hpp"
 #include "doctor/check.hpp"
@@ -15,14 +16,16 @@ constexpr std::array list_variables{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICE
 
 std::string describe(const std::vector<plan::Gpu>& gpus) {
   std::map<std::string, int> counts;
-  for (const plan::Gpu& gpu : gpus) ++counts[gpu.model.empty() ? std::string(plan::vendor_name(gpu.vendor)) : gpu.model];
+  for (const plan::Gpu& gpu : gpus)
+    ++counts[gpu.model.empty() ? std::string(plan::vendor_name(gpu.vendor)) : gpu.model];
   std::vector<std::string> kinds;
   kinds.reserve(counts.size());
   for (const auto& [model, count] : counts) kinds.push_back(fmt::format("{} x {}", count, model));
   return fmt::format("usable GPUs: {}", fmt::join(kinds, ", "));
 }
 
-void explain_absence(const Subject& subject, const probe::NvmlAnswer& nvml, const plan::Machine& machine, Finding& finding) {
+void explain_absence(const Subject& subject, const probe::NvmlAnswer& nvml, const plan::Machine& machine,
+                     Finding& finding) {
   const bool driver_is_there = nvml.problem.empty() || !contains(nvml.problem, "not installed");
   const std::string docker = "# In Docker, start the container with: --gpus all";
   if (std::ranges::any_of(nvml.devices, &probe::NvmlDevice::mig_enabled)) {
@@ -38,9 +41,10 @@ void explain_absence(const Subject& subject, const probe::NvmlAnswer& nvml, cons
                  "no GPU is usable: " + (has_cards ? machine.why_no_gpu : nvml.problem),
                  "sudo modprobe nvidia && nvidia-smi  # install NVIDIA's driver if this fails\n" + docker);
   } else {
-    finding.flag(subject.settings().place.require_gpu ? Status::fail : Status::warn,
-                 driver_is_there ? "no GPU is usable: the driver shows none to this process" : "no GPU is usable: none is found",
-                 "srun --gpus=1 gpurun doctor  # on a cluster, ask for one\n" + docker);
+    finding.flag(
+        subject.settings().place.require_gpu ? Status::fail : Status::warn,
+        driver_is_there ? "no GPU is usable: the driver shows none to this process" : "no GPU is usable: none is found",
+        "srun --gpus=1 gpurun doctor  # on a cluster, ask for one\n" + docker);
   }
 }
 
@@ -69,7 +73,8 @@ void check_list(const Subject& subject, const rank::Node& allowed, const rank::N
                                                  [&](const char* name) { return subject.environment.contains(name); });
   if (is_allocation && left > 0) return finding.note(detail + ", as the scheduler allotted them");
   finding.flag(left == 0 && subject.settings().place.require_gpu ? Status::fail : Status::warn, detail,
-               is_allocation ? "srun --gpus=1 gpurun doctor  # ask the scheduler for one" : unset + "  # if you did not mean that");
+               is_allocation ? "srun --gpus=1 gpurun doctor  # ask the scheduler for one"
+                             : unset + "  # if you did not mean that");
 }
 
 void check_mps(const Subject& subject, const Answers& cuda, Finding& finding) {
@@ -82,7 +87,8 @@ void check_mps(const Subject& subject, const Answers& cuda, Finding& finding) {
       finding.flag(Status::fail, failure.what(), fmt::format("gpurun --mps=false -n 2 {}", subject.app()));
     }
   } else if (cuda["mps"] == "no" && subject.environment.contains("CUDA_MPS_PIPE_DIRECTORY")) {
-    finding.flag(Status::warn, "MPS: CUDA_MPS_PIPE_DIRECTORY is set, but no daemon answers there, so jobs run without MPS",
+    finding.flag(Status::warn,
+                 "MPS: CUDA_MPS_PIPE_DIRECTORY is set, but no daemon answers there, so jobs run without MPS",
                  fmt::format("gpurun --mps -n 2 {}", subject.app()));
   } else {
     finding.note(cuda["mps"] ? "MPS: off" : "MPS: this driver does not say");
@@ -113,7 +119,8 @@ void check_nvidia(const Subject& subject, const probe::NvmlAnswer& nvml, const s
     }
   }
   if (const auto instances = std::ranges::count_if(gpus, &plan::Gpu::is_mig); instances > 0) {
-    finding.note(fmt::format("MIG: {} of them are instances, between which messages go through host memory", instances));
+    finding.note(
+        fmt::format("MIG: {} of them are instances, between which messages go through host memory", instances));
   }
 }
 

@@ -38,7 +38,8 @@ std::vector<Demand> demands_in(const Environment& environment) {
   for (const char* name : {"HUGETLB_MORECORE", "HUGETLB_ELFMAP", "HUGETLB_SHM", "HUGETLB_DEFAULT_PAGE_SIZE"}) {
     const std::string value = word(name);
     const std::uint64_t own_size = page_size_in(value);
-    if (!value.empty() && !value.starts_with('n')) demands.push_back({name, own_size != 0 ? own_size : chosen_size, value == "thp"});
+    if (!value.empty() && !value.starts_with('n'))
+      demands.push_back({name, own_size != 0 ? own_size : chosen_size, value == "thp"});
   }
   for (const char* name : {"UCX_SYSV_HUGETLB_MODE", "UCX_POSIX_HUGETLB_MODE", "UCX_MM_HUGETLB_MODE"}) {
     const std::string value = word(name);
@@ -55,9 +56,11 @@ std::vector<Demand> demands_in(const Environment& environment) {
 /// A mapping reserves its page at once, so it fails just where a program's would.
 int error_mapping_a_page(std::uint64_t size) {
   if (size != 0 && !std::has_single_bit(size)) return EINVAL;
-  const int size_flag = size == 0 ? 0 : static_cast<int>(static_cast<unsigned>(std::countr_zero(size)) << MAP_HUGE_SHIFT);
+  const int size_flag =
+      size == 0 ? 0 : static_cast<int>(static_cast<unsigned>(std::countr_zero(size)) << MAP_HUGE_SHIFT);
   // The check's process ends next, which frees the page.
-  const void* page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | size_flag, -1, 0);
+  const void* page =
+      mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | size_flag, -1, 0);
   return page == MAP_FAILED ? errno : 0;
 }
 
@@ -70,7 +73,8 @@ Finding check_hugepages(const Subject& subject) {
   Finding finding;
   std::map<std::uint64_t, int> errors;
   for (const Demand& demand : demands) {
-    const std::string asks = fmt::format("{}={} asks for", demand.name, shell_quote(subject.environment.at(demand.name)));
+    const std::string asks =
+        fmt::format("{}={} asks for", demand.name, shell_quote(subject.environment.at(demand.name)));
     const std::string unset = fmt::format("unset {}  # or else:\n", demand.name);
     if (demand.transparent) {
       constexpr const char* mode_file = "/sys/kernel/mm/transparent_hugepage/enabled";
@@ -97,7 +101,8 @@ Finding check_hugepages(const Subject& subject) {
           size == 0 ? "sudo sysctl vm.nr_hugepages=512"
                     : fmt::format("echo {} | sudo tee /sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages",
                                   std::max<std::uint64_t>(1, (1 << 30) / size), size >> 10);
-      finding.flag(gravity, fmt::format("{}{}, but the node cannot give one ({})", asks, pages, std::strerror(errors[size])),
+      finding.flag(gravity,
+                   fmt::format("{}{}, but the node cannot give one ({})", asks, pages, std::strerror(errors[size])),
                    unset + reserve);
     }
   }

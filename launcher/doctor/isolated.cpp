@@ -58,7 +58,8 @@ Finding IsolatedCheck::finish() {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   std::string bytes(std::max<off_t>(0, lseek(answer_.get(), 0, SEEK_END)), '\0');
-  if (status == 0 && pread(answer_.get(), bytes.data(), bytes.size(), 0) > 0) return nlohmann::json::from_msgpack(bytes);
+  if (status == 0 && pread(answer_.get(), bytes.data(), bytes.size(), 0) > 0)
+    return nlohmann::json::from_msgpack(bytes);
   const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "no answer";
   return {Status::fail, {"the check crashed: " + how}, {kernel_log}};
 }

@@ -27,7 +27,8 @@ Finding check_memlock(const Subject& subject) {
   } else if (limit.rlim_cur < pool) {
     finding.flag(Status::warn,
                  fmt::format("that is less than buffers.pool_limit, {}: staging may have to use slower, pageable "
-                             "memory, and RDMA networks may fail", rough_size(pool)),
+                             "memory, and RDMA networks may fail",
+                             rough_size(pool)),
                  remedy);
   }
   return finding;

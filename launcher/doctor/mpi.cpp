@@ -11,7 +11,8 @@ std::string describe_library(const Subject& subject) {
   const probe::MpiLibrary& mpi = *subject.program.mpi;
   const std::string library = fmt::format("{} ({})", mpi.path.native(), probe::name_of(mpi.family));
   if (subject.options.command.empty()) return fmt::format("no program is named, so this is about {}", library);
-  return fmt::format("{} {} {}", subject.program.path.native(), mpi.is_certain ? "loads" : "most likely loads", library);
+  return fmt::format("{} {} {}", subject.program.path.native(), mpi.is_certain ? "loads" : "most likely loads",
+                     library);
 }
 
 void try_a_job(const Subject& subject, const SiteLauncher& launcher, Finding& finding) {
@@ -23,7 +24,8 @@ void try_a_job(const Subject& subject, const SiteLauncher& launcher, Finding& fi
   const std::string other_launcher =
       fmt::format("gpurun --launcher /path/to/that/mpi/bin/mpiexec -n 2 {}", subject.app());
   if (answers["size"] == "1") {
-    finding.flag(Status::fail, "they do not match: two ranks started as two unconnected jobs of one rank", other_launcher);
+    finding.flag(Status::fail, "they do not match: two ranks started as two unconnected jobs of one rank",
+                 other_launcher);
   } else if (answers["finished"]) {
     finding.note(fmt::format("they match: a job of two ranks ran on {}", answers["version"].value_or("it")));
   } else {

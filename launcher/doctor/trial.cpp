@@ -94,17 +94,22 @@ Answers Trial::run_through_gpurun(std::span<const std::string> families) const {
 
 Answers Trial::run(std::span<const std::string> families, bool through_gpurun) const {
   const probe::MpiLibrary& mpi = *subject_.program.mpi;
-  Job job{.launcher = launcher_.path, .program = subject_.program, .ranks = 2, .as_root = geteuid() == 0};
+  Job job{.launcher = launcher_.path, .name = "gpurun-doctor",
+          .program = subject_.program,
+          .ranks = 2,
+          .as_root = geteuid() == 0};
   job.environment = environment_;
   // Launchers that start at the same moment race for one session folder.
   std::string folder = subject_.scratch / "XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) throw fs::filesystem_error("mkdtemp", folder, {errno, std::generic_category()});
+  if (mkdtemp(folder.data()) == nullptr)
+    throw fs::filesystem_error("mkdtemp", folder, {errno, std::generic_category()});
   if (launcher_.backend->family) job.environment["TMPDIR"] = folder;
   if (through_gpurun) job.forwarded = subject_.resolved.launch_variables;
-  for (const auto& [name, value] : job.forwarded) job.environment[name] = value;
+  overlay(job.environment, job.forwarded);
   // A site's extra words are meant for the launcher that its settings choose.
   const auto& launch = subject_.settings().launch;
-  if (!launch.args.empty() && choose_launcher(launch.launcher, job.program, subject_.environment).backend == launcher_.backend) {
+  if (!launch.args.empty() &&
+      choose_launcher(launch.launcher, job.program, subject_.environment).backend == launcher_.backend) {
     job.extra_words = launch.args;
   }
 

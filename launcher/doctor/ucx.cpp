@@ -62,10 +62,11 @@ Finding check_ucx(const Subject& subject) {
     finding.note("it does not handle CUDA memory, though it could");
     blame(subject, *name, Status::warn, finding);
   } else {
-    finding.flag(Status::warn, "it does not handle CUDA memory: its CUDA modules were not built, or do not load",
-                 fmt::format("gpurun -n 2 {}  # gpurun moves device buffers itself\n"
-                             "UCX_MODULE_LOG_LEVEL=warn ucx_info -d | grep -i cuda  # shows a module that does not load",
-                             subject.app()));
+    finding.flag(
+        Status::warn, "it does not handle CUDA memory: its CUDA modules were not built, or do not load",
+        fmt::format("gpurun -n 2 {}  # gpurun moves device buffers itself\n"
+                    "UCX_MODULE_LOG_LEVEL=warn ucx_info -d | grep -i cuda  # shows a module that does not load",
+                    subject.app()));
   }
   return finding;
 }

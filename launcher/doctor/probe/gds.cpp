@@ -24,8 +24,10 @@ void check(const char* call, ssize_t error) {
 
 void* find_cufile() {
   if (void* library = dlopen("libcufile.so.0", RTLD_LAZY)) return library;
-  for (const auto& toolkit : {variable("CUDA_HOME"), variable("CUDA_PATH"), std::optional<std::string>("/usr/local/cuda")}) {
-    if (void* library = toolkit ? dlopen((*toolkit + "/lib64/libcufile.so.0").c_str(), RTLD_LAZY) : nullptr) return library;
+  for (const auto& toolkit :
+       {variable("CUDA_HOME"), variable("CUDA_PATH"), std::optional<std::string>("/usr/local/cuda")}) {
+    if (void* library = toolkit ? dlopen((*toolkit + "/lib64/libcufile.so.0").c_str(), RTLD_LAZY) : nullptr)
+      return library;
   }
   return nullptr;
 }

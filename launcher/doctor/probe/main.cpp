@@ -14,7 +14,8 @@ namespace {
 void probe_mpi(Arguments arguments) {
   void* module = nullptr;
   for (const std::string& library : split(arguments[0], ":")) module = load_library(library, RTLD_GLOBAL);
-  find_function<void(int, char* const*)>(module, "gpurun_probe_mpi")(static_cast<int>(arguments.size()) - 1, &arguments[1]);
+  find_function<void(int, char* const*)>(module, "gpurun_probe_mpi")(static_cast<int>(arguments.size()) - 1,
+                                                                     &arguments[1]);
 }
 
 void probe_cuda() {
@@ -22,7 +23,8 @@ void probe_cuda() {
   // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older toolkits and drivers do not know.
   constexpr auto mps_enabled = static_cast<CUdevice_attribute>(133);
   int shared = 0;
-  if (device::driver().cuDeviceGetAttribute(&shared, mps_enabled, 0) == CUDA_SUCCESS) say("mps", shared != 0 ? "yes" : "no");
+  if (device::driver().cuDeviceGetAttribute(&shared, mps_enabled, 0) == CUDA_SUCCESS)
+    say("mps", shared != 0 ? "yes" : "no");
 }
 
 void run(std::string_view name, Arguments arguments) {

@@ -11,7 +11,7 @@
 #include "base/variables.hpp"
 #include "doctor/probe/protocol.hpp"
 #include "doctor/probe/support.hpp"
-#include "pmpi/awareness.hpp"
+//#include "pmpi/awareness.hpp"
 #include "probe/job/rank_context.hpp"
 
 namespace gpurun::doctor {
@@ -27,7 +27,12 @@ std::vector<int> pattern(int count, int rank) {
 class Calls {
  public:
   Calls(int rank, int count, std::string folder)
-      : rank_(rank), peer_(1 - rank), count_(count), folder_(std::move(folder)), own_(pattern(count, rank)), result_(std::vector<int>(count)) {}
+      : rank_(rank),
+        peer_(1 - rank),
+        count_(count),
+        folder_(std::move(folder)),
+        own_(pattern(count, rank)),
+        result_(std::vector<int>(count)) {}
 
   bool send() {
     if (rank_ == 0) MPI_Send(own_.data(), count_, MPI_INT, peer_, 0, MPI_COMM_WORLD);
@@ -50,7 +55,8 @@ class Calls {
     const int half = count_ / 2;
     MPI_Alltoall(own_.data(), half, MPI_INT, result_.data(), half, MPI_INT, MPI_COMM_WORLD);
     std::vector<int> expected(count_);
-    for (const int from : {0, 1}) std::copy_n(pattern(count_, from).begin() + rank_ * half, half, &expected[from * half]);
+    for (const int from : {0, 1})
+      std::copy_n(pattern(count_, from).begin() + rank_ * half, half, &expected[from * half]);
     return broadcast && result_.values() == expected;
   }
 
@@ -82,7 +88,8 @@ class Calls {
   bool put() {
     int* exposed = nullptr;
     MPI_Win window{};
-    MPI_Win_allocate(count_ * static_cast<MPI_Aint>(sizeof(int)), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+    MPI_Win_allocate(count_ * static_cast<MPI_Aint>(sizeof(int)), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &exposed,
+                     &window);
     MPI_Win_fence(0, window);
     MPI_Put(own_.data(), count_, MPI_INT, peer_, 0, count_, MPI_INT, window);
     MPI_Win_fence(0, window);
@@ -153,7 +160,7 @@ void describe_mpi() {
   MPI_Get_library_version(version.data(), &length);
   std::ranges::replace(version, '\t', ' ');
   say("version", version.substr(0, version.find_first_of({",\n\0", 3})));
-  AWARENESS
+  // AWARENESS
 }
 
 /// Before MPI_Init, as programs do, since an MPI may look for a context then.

@@ -14,7 +14,8 @@ inline constexpr std::chrono::seconds start_limit{20};
 inline constexpr std::chrono::seconds call_limit{10};
 
 /// The families of MPI calls that are tried on device memory, each named after its first call.
-inline constexpr std::array families{"MPI_Send",       "MPI_Isend",        "MPI_Bcast", "MPI_Allreduce",    "MPI_Ibcast",
-                                     "MPI_Iallreduce", "MPI_Reduce_local", "MPI_Put",   "MPI_File_write_at"};
+inline constexpr std::array families{"MPI_Send",         "MPI_Isend",  "MPI_Bcast",
+                                     "MPI_Allreduce",    "MPI_Ibcast", "MPI_Iallreduce",
+                                     "MPI_Reduce_local", "MPI_Put",    "MPI_File_write_at"};
 
 }  // namespace gpurun::doctor::protocol
