@@ -94,7 +94,8 @@ Answers Trial::run_through_gpurun(std::span<const std::string> families) const {
 
 Answers Trial::run(std::span<const std::string> families, bool through_gpurun) const {
   const probe::MpiLibrary& mpi = *subject_.program.mpi;
-  Job job{.launcher = launcher_.path, .name = "gpurun-doctor",
+  Job job{.launcher = launcher_.path,
+          .name = "gpurun-doctor",
           .program = subject_.program,
           .ranks = 2,
           .as_root = geteuid() == 0};

@@ -46,7 +46,8 @@ ssize_t cuFileRead(void* handle, void* buffer, std::size_t size, off_t file_offs
   };
   std::vector<Page> host(size / sizeof(Page));
   const ssize_t read = pread(*static_cast<int*>(handle), host.data(), size, file_offset);
-  GPURUN_CUDA(cuMemcpyAsync, reinterpret_cast<CUdeviceptr>(buffer), reinterpret_cast<CUdeviceptr>(host.data()), size, nullptr);
+  GPURUN_CUDA(cuMemcpyAsync, reinterpret_cast<CUdeviceptr>(buffer), reinterpret_cast<CUdeviceptr>(host.data()), size,
+              nullptr);
   GPURUN_CUDA(cuStreamSynchronize, nullptr);
   return read;
 } catch (const std::exception&) {
@@ -61,7 +62,8 @@ Status cuFileBatchIOSubmit(void* /*batch*/, unsigned /*count*/, BatchRead* reads
   return {};
 }
 
-Status cuFileBatchIOGetStatus(void* /*batch*/, unsigned /*least*/, unsigned* count, BatchEvent* events, timespec* /*limit*/) {
+Status cuFileBatchIOGetStatus(void* /*batch*/, unsigned /*least*/, unsigned* count, BatchEvent* events,
+                              timespec* /*limit*/) {
   *count = 1;
   *events = {nullptr, batch_complete, batch_result};
   return {};

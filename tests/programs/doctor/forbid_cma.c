@@ -21,7 +21,8 @@ int main(int count, char** words) {
       BPF_STMT(BPF_RET | BPF_K, kills ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
   };
   const struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
-  if (count > 1 + kills && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0) {
+  if (count > 1 + kills && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0) {
     execvp(words[1 + kills], words + 1 + kills);
   }
   perror("forbid-cma");
