@@ -6,18 +6,14 @@
 
 #include "base/variables.hpp"
 #include "command_line.hpp"
+#include "config/command.hpp"
+#include "doctor/command.hpp"
 #include "exec/command.hpp"
 #include "failure.hpp"
 #include "plan/command.hpp"
 #include "probe/hardware/topology.hpp"
 #include "probe/job/rank_context.hpp"
 #include "run/command.hpp"
-#if __has_include("config/command.cpp")
-#include "config/command.hpp"
-#endif
-#if __has_include("doctor/command.cpp")
-#include "doctor/command.hpp"
-#endif
 
 namespace gpurun {
 namespace {
@@ -48,17 +44,13 @@ int dispatch(std::span<const std::string> words) {
     case Subcommand::env:
       return env_command(options);
     case Subcommand::config:
-#if __has_include("config/command.cpp")
       return config_command(options);
-#endif
     case Subcommand::doctor:
-#if __has_include("doctor/command.cpp")
       return doctor_command(options);
-#endif
     case Subcommand::plan:
-      return plan_command(options);
+      break;
   }
-  throw Error("this subcommand is not built", "");
+  return plan_command(options);
 }
 
 /// Otherwise the next file that gpurun opens would become the closed stream.

@@ -39,17 +39,21 @@ SiteLauncher own_launcher(const Subject& subject) {
 }
 
 /// The library that comes with a launcher: in its prefix, or else wherever the dynamic loader finds one.
-probe::MpiLibrary library_of(const SiteLauncher& launcher) {
+std::optional<probe::MpiLibrary> library_of(const SiteLauncher& launcher, const Environment& environment) {
   const probe::MpiFamily family = *launcher.backend->family;
   const auto names = split(family == probe::MpiFamily::openmpi ? "libmpi.so.40" : "libmpi.so.12 libmpich.so.12");
   std::error_code ignored;
-  const fs::path prefix = fs::weakly_canonical(launcher.path, ignored).parent_path().parent_path();
+  const fs::path prefix = fs::canonical(launcher.path, ignored).parent_path().parent_path();
+  std::vector<std::string> arguments{"locate"};
   for (const char* folder : {"lib", "lib64", "lib/release"}) {
     for (const std::string& name : names) {
-      if (fs::exists(prefix / folder / name, ignored)) return {family, prefix / folder / name, false, false};
+      if (!prefix.empty()) arguments.push_back(prefix / folder / name);
     }
   }
-  return {family, names.back(), false, false};
+  arguments.insert(arguments.end(), names.begin(), names.end());
+  const auto found = run_probe(arguments, environment)["library"];
+  if (!found) return std::nullopt;
+  return probe::MpiLibrary{.family = family, .path = fs::canonical(*found), .is_certain = false};
 }
 
 }  // namespace
@@ -59,13 +63,14 @@ probe::Program program_to_examine(const Subject& subject) {
   // gpurun itself loads no MPI, so it gets the one that the library path suggests.
   const std::vector<std::string> command = named ? subject.options.command : std::vector<std::string>{own_executable()};
   probe::Program program = probe::inspect_program(command, subject.environment);
-  if (program.mpi && !program.mpi->path.empty()) return program;
-  if (program.missing_library) return program;
+  if (!named) program.path = "a program";
+  if (program.missing_library || (program.mpi && !program.mpi->path.empty())) return program;
+  const probe::Program hint = std::exchange(program, {.path = program.path, .libraries = program.libraries});
   for (const std::string& name : {subject.settings().launch.launcher, std::string("auto")}) {
     try {
-      const SiteLauncher launcher = choose_launcher(name, program, outside_schedulers(subject.environment));
+      const SiteLauncher launcher = choose_launcher(name, hint, outside_schedulers(subject.environment));
       if (!launcher.backend->family) continue;
-      program.mpi = library_of(launcher);
+      program.mpi = library_of(launcher, subject.environment);
       break;
     } catch (const Error&) {
       // The mpi check reports it.

@@ -238,7 +238,7 @@ std::string Type::description() const {
     case Kind::words:
       break;
   }
-  return "a list of words, with every quote closed";
+  return "a list of words, with quotes in pairs";
 }
 
 std::string Type::placeholder() const {

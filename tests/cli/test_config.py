@@ -31,7 +31,11 @@ def config(arguments=(), *layers, **options):
 
 
 def changed(arguments=(), *layers, **options):
-    return {key: entry["value"] for key, entry in config(arguments, *layers, **options).items() if entry["source"] != "default"}
+    return {
+        key: entry["value"]
+        for key, entry in config(arguments, *layers, **options).items()
+        if entry["source"] != "default"
+    }
 
 
 @pytest.fixture
@@ -82,7 +86,12 @@ def test_the_table_shows_values_sources_and_locks(site, tmp_path):
     ids=["mark", "crlf", "no-newline", "capital", "blank", "short-unit", "bare-number", "tabs"],
 )
 def test_a_file_as_people_save_it_is_the_clean_one(site, text):
-    expected = {"buffers.mode": "staged", "buffers.pool_limit": 128 << 20, "retry.delay": 10, "env.GREETING": "grüß Gott"}
+    expected = {
+        "buffers.mode": "staged",
+        "buffers.pool_limit": 128 << 20,
+        "retry.delay": 10,
+        "env.GREETING": "grüß Gott",
+    }
     assert changed([], site(text)) == expected
 
 
@@ -106,7 +115,9 @@ def test_a_bad_file_starts_no_rank(site, tmp_path, text, words):
     assert not (tmp_path / "started").exists()
 
 
-@pytest.mark.parametrize(("name", "cause"), [("/dev/zero", "1 MiB"), ("/", "Is a directory"), ("/no/such", "No such file")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("/dev/zero", "1 MiB"), ("/", "Is a directory"), ("/no/such", "No such file")]
+)
 def test_what_is_no_config_file_is_refused(name, cause):
     result = gpurun(["config", "--config", name])
     assert result.returncode == 125
@@ -143,7 +154,17 @@ def test_a_jobs_own_variables_look_like_no_typo():
 def test_values_reach_ranks_as_data(site, tmp_path, mpi):
     hostile = f"a b,c;'\"$(touch {tmp_path}/ran)`touch {tmp_path}/ran`\n*"
     layer = site(f"buffers.pool_limit = '1M'\n[env]\nFROM_FILE = {json.dumps(hostile)}\nOWN = 'site'")
-    arguments = ["--launcher", mpi.launcher, "--no-preload", "-n", "1", "-x", f"FROM_FLAG={hostile}", "--retry-delay", "20ms"]
+    arguments = [
+        "--launcher",
+        mpi.launcher,
+        "--no-preload",
+        "-n",
+        "1",
+        "-x",
+        f"FROM_FLAG={hostile}",
+        "--retry-delay",
+        "20ms",
+    ]
     result = gpurun([*arguments, "env", "-0"], layer, {"OWN": "user"})
     variables = dict(entry.split("=", 1) for entry in result.stdout.split("\0") if entry)
     assert (variables["FROM_FILE"], variables["FROM_FLAG"], variables["OWN"]) == (hostile, hostile, "user")
@@ -190,8 +211,18 @@ EXAMPLES = [
     ("slurm-cluster", [], "gpu-shared", {"place.memory": "preferred", "launch.mps": True}),
     ("shared-workstation", ["--profile", "small"], None, {"place.reserve_cpus": "0", "place.cores_per_rank": 2}),
     ("container", [], None, {"launch.root": "allow", "place.require_gpu": True}),
-    ("omni-path", [], None, {"retry.count": 10, "retry.delay": 10, "retry.max_delay": 10, "retry.factor": 1, "retry.jitter": 0}),
-    ("julia-offline", ["julia", "run.jl"], None, {"env.JULIA_PKG_OFFLINE": "true", "env.JULIA_LOAD_PATH": ":/etc/gpurun/julia"}),
+    (
+        "omni-path",
+        [],
+        None,
+        {"retry.count": 10, "retry.delay": 10, "retry.max_delay": 10, "retry.factor": 1, "retry.jitter": 0},
+    ),
+    (
+        "julia-offline",
+        ["julia", "run.jl"],
+        None,
+        {"env.JULIA_PKG_OFFLINE": "true", "env.JULIA_LOAD_PATH": ":/etc/gpurun/julia"},
+    ),
 ]
 
 

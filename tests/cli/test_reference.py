@@ -13,7 +13,9 @@ PAGES = [BUILD / "docs/gpurun.1", BUILD / "docs/gpurun-config.5", ROOT / "docs/m
 
 
 def flags_in_help(*subcommand):
-    options = [line.split()[0] for line in gpurun([*subcommand, "--help"]).stdout.splitlines() if line.startswith("  -")]
+    options = [
+        line.split()[0] for line in gpurun([*subcommand, "--help"]).stdout.splitlines() if line.startswith("  -")
+    ]
     return set(re.findall(r"--[a-z-]+", " ".join(options)))
 
 

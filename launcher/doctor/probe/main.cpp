@@ -1,5 +1,6 @@
 // The program in which `gpurun doctor` loads what may crash or hang. It is not for users.
 
+#include <link.h>
 #include <unistd.h>
 
 #include "base/text.hpp"
@@ -18,6 +19,16 @@ void probe_mpi(Arguments arguments) {
                                                                      &arguments[1]);
 }
 
+/// Says where the first of `names` that loads lies.
+void locate(Arguments names) {
+  for (const char* name : names) {
+    link_map* object = nullptr;
+    if (void* library = dlopen(name, RTLD_LAZY); library != nullptr && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0) {
+      return say("library", object->l_name);
+    }
+  }
+}
+
 void probe_cuda() {
   say("gpus", std::to_string(start_cuda()));
   // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older toolkits and drivers do not know.
@@ -28,6 +39,7 @@ void probe_cuda() {
 }
 
 void run(std::string_view name, Arguments arguments) {
+  if (name == "locate") return locate(arguments);
   if (name == "cuda") return probe_cuda();
   if (name == "ucx" && arguments.size() == 1) return probe_ucx(arguments);
   if (name == "gds" && arguments.size() == 1) return probe_gds(arguments);

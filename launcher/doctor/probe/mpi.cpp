@@ -11,7 +11,6 @@
 #include "base/variables.hpp"
 #include "doctor/probe/protocol.hpp"
 #include "doctor/probe/support.hpp"
-//#include "pmpi/awareness.hpp"
 #include "probe/job/rank_context.hpp"
 
 namespace gpurun::doctor {
@@ -160,7 +159,6 @@ void describe_mpi() {
   MPI_Get_library_version(version.data(), &length);
   std::ranges::replace(version, '\t', ' ');
   say("version", version.substr(0, version.find_first_of({",\n\0", 3})));
-  // AWARENESS
 }
 
 /// Before MPI_Init, as programs do, since an MPI may look for a context then.
