@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import fake_gpus, gpurun
+from harness import ROOT, fake_gpus, gpurun
 from machines import AMD, INTEL, RDMA_NAME, Machine, four_gpu_node, gpu, ids, infiniband, other
 from placement import NOTHING_INHERITED, planned
 
@@ -277,3 +277,11 @@ def test_the_picture_colours_a_ranks_cores_and_gpu_alike(run_plan, tmp_path):
     assert [tiles[f"CPUs {cpu}, rank {i}|{i}"] for i, cpu in enumerate((12, 4, 28, 20))] == colours
     assert tiles["CPUs 0"] == "white"
     assert tiles["NIC <b>&|0000:04:00.0|rank 0"] == colours[0]
+
+
+def test_the_manual_shows_what_gpurun_prints_and_draws(tmp_path):
+    four_gpu_node(16).save(tmp_path, "node.xml")
+    command, table = re.search(r"\$ gpurun (.*?)\n(.*?)```", (ROOT / "docs/placement.md").read_text(), re.S).groups()
+    assert gpurun(command.split(), NOTHING_INHERITED, cwd=tmp_path).stdout == table
+    gpurun(["plan", "--topology", "node.xml", "-n", "8", "--svg", "plan.svg"], NOTHING_INHERITED, cwd=tmp_path)
+    assert (tmp_path / "plan.svg").read_text() == (ROOT / "docs/plan.svg").read_text(), f"copy {tmp_path}/plan.svg"
