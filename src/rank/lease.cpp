@@ -118,9 +118,9 @@ Lease::Lease(const Node& node, int ranks, const Settings& settings) : folder_(le
     if (folder == Folder::gone) continue;
 
     // What an earlier attempt won is kept, or jobs that start together could push each other back for ever.
-    std::vector<Holders> holders;
+    std::vector<Holders> holders(gpus.size());
     for (int gpu = 0; gpu < std::ssize(gpus); ++gpu) {
-      holders.push_back(claims_.contains(gpu) ? Holders{.count = -1} : holders_of(folder_ / lease_name(gpus[gpu])));
+      holders[gpu] = claims_.contains(gpu) ? Holders{.count = -1} : holders_of(folder_ / lease_name(gpus[gpu]));
     }
     const std::vector<int> offered = least_used(holders, wanted);
     const bool won = std::ranges::all_of(planned_gpus(node.machine, offered, ranks, settings), [&](int gpu) {
