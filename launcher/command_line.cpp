@@ -117,7 +117,8 @@ class Parser {
   void add_setting(const config::Setting& setting) {
     if (setting.flag.empty()) return;
     const std::string flag(setting.flag);
-    const std::string summary(setting.summary);
+    const std::string summary =
+        flag.starts_with("--no-") ? "Do not " + config::lower_case(setting.summary) : std::string(setting.summary);
     const Store store = [this, &setting](const std::string& text) {
       line_.options.settings.emplace_back(setting.key, text);
     };

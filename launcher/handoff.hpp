@@ -26,6 +26,10 @@ struct Handoff {
   bool census = false;
   /// Only `cpus`, `gpus`, `topology`, `command` and the presence of `report` travel.
   Options options;
+
+  /// Whether a gpurun process stays above each rank. These launchers would wait for ever for a rank that fails early,
+  /// or lose its status.
+  [[nodiscard]] bool watches_ranks() const { return launcher == "hydra" || launcher == "slurm"; }
 };
 
 /// The words after `gpurun exec`. Launchers split at `:`, act on options that follow the program and drop empty

@@ -14,6 +14,7 @@ launcher_sources = files(
   'exec/rank_environment.cpp',
   'exec/shepherd.cpp',
   'handoff.cpp',
+  'relay.cpp',
   'report.cpp',
   'resolve.cpp',
   'run/census.cpp',

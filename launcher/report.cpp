@@ -18,8 +18,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* paths[] = {"staged", "shared_memory", "ipc", "kernel"};
 
-std::string marker_for(std::string_view launch_id) { return fmt::format("\x1egpurun-report-{} ", launch_id); }
-
 std::string dump(const Json& value, int indent = -1) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
@@ -91,36 +89,6 @@ std::string summarise_rank(const probe::RankContext& context, int status, std::s
     }
   }
   return dump(rank);
-}
-
-void send_summary(std::string_view launch_id, std::string_view summary) {
-  const std::string line = fmt::format("{}{}\n", marker_for(launch_id), summary);
-  std::fwrite(line.data(), 1, line.size(), stderr);
-}
-
-SummaryFilter::SummaryFilter(std::string_view launch_id) : marker_(marker_for(launch_id)) {}
-
-std::string SummaryFilter::pass(std::string_view block) {
-  if (block.empty()) return std::exchange(held_, {});
-  const std::string text = std::exchange(held_, {}).append(block);
-  std::string passed;
-  for (std::string_view rest = text; !rest.empty();) {
-    const size_t start = std::min(rest.find(marker_.front()), rest.size());
-    passed += rest.substr(0, start);
-    rest.remove_prefix(start);
-    const size_t end = rest.find('\n');
-    if (rest.starts_with(marker_) && end != std::string_view::npos) {
-      summaries_.emplace_back(rest.substr(marker_.size(), end - marker_.size()));
-      rest.remove_prefix(end + 1);
-    } else if (rest.starts_with(marker_) || marker_.starts_with(rest)) {
-      held_ = rest;
-      break;
-    } else {
-      passed += rest.front();
-      rest.remove_prefix(1);
-    }
-  }
-  return passed;
 }
 
 void check_report_file(const std::filesystem::path& file) {

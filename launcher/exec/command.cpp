@@ -17,6 +17,7 @@
 #include "exec/shepherd.hpp"
 #include "failure.hpp"
 #include "probe/job/program.hpp"
+#include "relay.hpp"
 #include "report.hpp"
 #include "run/census.hpp"
 
@@ -58,17 +59,14 @@ class Rank {
     take_input(context_, handoff_.input);
     join_job();
 
-    // These two launchers need to be told when a rank fails, and a report is made after the program has ended.
-    const bool tells_launcher = is_driven_ && (context_.launcher == "hydra" || context_.launcher == "slurm");
-    if (!tells_launcher && !handoff_.options.report) return finish(start_program());
+    if (!handoff_.watches_ranks() && !handoff_.options.report) return finish(start_program());
     const RankEnd end = shepherd([this] { return start_program(); });
-    if (handoff_.options.report) deliver_report(end.status);
-    if (end.was_stopped) return end.status;
-    if (tells_launcher && end.status > 128) {
-      log::error(fmt::format("rank {} on {} ended with status {} ({})", context_.rank, probe::host_name(), end.status,
-                             strsignal(end.status - 128)));
+    if (end.status != 0 && !end.was_stopped && handoff_.watches_ranks() && context_.size > 1 &&
+        (!folder_ || log::first_on_node("failure"))) {
+      relay::announce_failure(context_.rank, end.status);
     }
-    return finish(end.status);
+    if (handoff_.options.report) deliver_report(end.status);
+    return end.was_stopped ? end.status : finish(end.status);
   }
 
  private:
@@ -145,7 +143,7 @@ class Rank {
   void deliver_report(int status) const {
     if (!folder_) return;
     const std::string summary = summarise_rank(context_, status, read_file(report_file()));
-    if (is_driven_) return send_summary(handoff_.launch_id, summary);
+    if (is_driven_) return relay::send(handoff_.launch_id, summary);
 
     // No gpurun waits for the job, so the node's last rank to end speaks for all.
     folder_->publish(fmt::format("summary-{}", context_.local_rank), summary);
@@ -163,7 +161,10 @@ class Rank {
   int finish(int status) const {
     const JobFolder* folder = folder_ ? &*folder_ : nullptr;
     note_rank_end(context_, folder);
-    if (status != 0) end_job_after_failure(context_, folder, status);
+    // Under another's launcher, only a program that never started is gpurun's business.
+    const bool did_not_start =
+        status >= static_cast<int>(ExitStatus::own_error) && status <= static_cast<int>(ExitStatus::not_found);
+    if (is_driven_ ? status != 0 : did_not_start) end_job_after_failure(context_, folder, status, is_driven_);
     return status;
   }
 
@@ -179,7 +180,7 @@ class Rank {
 int exec_command(const Handoff& handoff) {
   if (!handoff.census) return Rank(handoff).run();
   const auto context = find_context(handoff);
-  answer_census(context.rank, count_gpus(handoff));
+  answer_census(handoff.launch_id, context.rank, count_gpus(handoff));
   return 0;
 }
 

@@ -85,10 +85,12 @@ void note_rank_end(const probe::RankContext& context, const JobFolder* folder) {
   if (folder != nullptr) folder->publish(fmt::format("ended-{}", context.local_rank), "");
 }
 
-void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status) {
+void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status, bool is_driven) {
   const bool is_hydra = context.launcher == "hydra";
   if ((!is_hydra && context.launcher != "slurm") || context.size == 1 || whole_job_ends_soon(context, folder)) return;
-  is_hydra ? abort_through_hydra(status) : abort_through_slurm();
+  if (is_hydra) return abort_through_hydra(status);
+  // An srun that gpurun started has --kill-on-bad-exit.
+  if (!is_driven) abort_through_slurm();
 }
 
 }  // namespace gpurun

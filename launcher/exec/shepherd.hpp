@@ -23,7 +23,7 @@ void end_with_parent(pid_t parent);
 
 /// Hydra and srun let the other ranks wait for ever for one that fails before MPI_Init. This ends them, once they have
 /// had a moment to end by themselves and say why.
-void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status);
+void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status, bool is_driven);
 
 /// Tells `end_job_after_failure` in other ranks that this one needs no ending.
 void note_rank_end(const probe::RankContext& context, const JobFolder* folder);

@@ -3,15 +3,25 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
-#include "config/spelling.hpp"
 #include "probe/job/processes.hpp"
+#include "relay.hpp"
+#include "run/supervisor.hpp"
 
 namespace gpurun {
 namespace {
 
-constexpr std::string_view marker = "gpurun-census ";
+std::string_view short_name(std::string_view host) {
+  host.remove_prefix(host.find('@') + 1);
+  return host.substr(0, host.find('.'));
+}
+
+/// Launchers number ranks in the order of the hosts, except that some put their own node first.
+void order_like(const std::vector<Host>& hosts, std::vector<NodeCount>& counts) {
+  const auto own_host = std::ranges::find_if(hosts, is_this_host, &Host::name);
+  if (own_host == hosts.end() || short_name(counts.front().name) != short_name(probe::host_name())) return;
+  std::rotate(counts.begin(), counts.begin() + 1, counts.begin() + (own_host - hosts.begin()) + 1);
+}
 
 }  // namespace
 
@@ -20,31 +30,26 @@ std::vector<NodeCount> take_census(const Backend& backend, Job job, Handoff hand
   job.ranks = nodes;
   job.ranks_per_node = 1;
   handoff.census = true;
-  handoff.input.clear();
-  const auto words = launcher_command(backend, job, handoff);
-  const auto result = capture(words, std::chrono::minutes(5), job.environment);
+
+  const Outcome outcome = supervise(backend, job, handoff, false);
+  if (outcome.was_stopped) throw Error("stopped before any rank started", "", static_cast<ExitStatus>(outcome.status));
 
   std::vector<NodeCount> counts(nodes);
-  std::string other_lines;
-  for (const auto& line : split(result.output, "\n")) {
-    const auto fields = contains(line, marker) ? split(line.substr(line.find(marker))) : std::vector<std::string>{};
-    const int rank = fields.size() == 4 ? parse_number<int>(fields[1]).value_or(-1) : -1;
-    if (rank >= 0 && rank < nodes) {
-      counts[rank] = {fields[3], parse_number<int>(fields[2]).value_or(0)};
-    } else {
-      other_lines += line + '\n';
-    }
+  for (const auto& message : outcome.messages) {
+    const auto fields = split(message);
+    const int rank = fields.size() == 3 ? parse_number<int>(fields[0]).value_or(-1) : -1;
+    if (rank >= 0 && rank < nodes) counts[rank] = {fields[2], parse_number<int>(fields[1]).value_or(0)};
   }
   if (std::ranges::any_of(counts, [](const auto& count) { return count.name.empty(); })) {
-    throw Error(
-        fmt::format("not every node said how many GPUs it has. The launcher said:\n{}", config::trimmed(other_lines)),
-        fmt::format("Check that each host can be reached without a password, and has gpurun in the same place."));
+    throw Error("not every node said how many GPUs it has, so no rank was started",
+                "Check that each host can be reached without a password, and has gpurun in the same place.");
   }
+  order_like(job.hosts, counts);
   return counts;
 }
 
-void answer_census(int rank, int gpus) {
-  fmt::print("{}{} {} {}\n", marker, rank, gpus, variable("SLURMD_NODENAME").value_or(probe::host_name()));
+void answer_census(std::string_view launch_id, int rank, int gpus) {
+  relay::send(launch_id, fmt::format("{} {} {}", rank, gpus, variable("SLURMD_NODENAME").value_or(probe::host_name())));
 }
 
 }  // namespace gpurun

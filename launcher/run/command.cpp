@@ -12,6 +12,7 @@
 #include "exec/mps.hpp"
 #include "exec/rank_environment.hpp"
 #include "rank/lease.hpp"
+#include "report.hpp"
 #include "resolve.hpp"
 #include "run/direct.hpp"
 #include "run/layout.hpp"
@@ -74,7 +75,9 @@ class Run {
       fmt::print("{}\n", shell_line(launcher_command(backend, job_, handoff_)));
       return 0;
     }
-    return launch(backend);
+    const Outcome outcome = supervise(backend, job_, handoff_, settings_.launch.mps);
+    if (options_.report) write_report(outcome.messages, job_.ranks, *options_.report);
+    return outcome.status;
   }
 
  private:
@@ -132,11 +135,10 @@ class Run {
   void hold_back_gpu_lists() {
     handoff_.origin = probe::host_name();
     for (const char* name : {plan::list_variable(plan::Vendor::nvidia), plan::list_variable(plan::Vendor::amd),
-                             plan::list_variable(plan::Vendor::intel), plan::hip_list_variable, "GPU_DEVICE_ORDINAL"}) {
+                             plan::list_variable(plan::Vendor::intel), plan::hip_list_variable, "GPU_DEVICE_ORDINAL",
+                             "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}) {
       if (auto list = job_.environment.extract(name)) handoff_.origin_variables.insert(std::move(list));
     }
-    // The batch script's own; a step gets SLURM_STEP_GPUS.
-    if (auto list = job_.environment.extract("SLURM_JOB_GPUS")) handoff_.origin_variables.insert(std::move(list));
   }
 
   void plan_this_node() {
@@ -153,18 +155,6 @@ class Run {
     } else if (const auto& leased = lease_.emplace(node, job_.ranks, settings_).gpus()) {
       handoff_.options.gpus = leased;
     }
-  }
-
-  int launch(const Backend& backend) {
-    Input input(&backend == &hydra_backend, job_.spans_nodes);
-    handoff_.input = input.handoff();
-    const auto words = launcher_command(backend, job_, handoff_);
-    log::explain("running: " + shell_line(words));
-    SummaryFilter filter(handoff_.launch_id);
-    const int status = supervise(
-        {backend, job_, handoff_.launch_id, words, input, options_.report ? &filter : nullptr, settings_.launch.mps});
-    if (options_.report) write_report(filter.summaries(), job_.ranks, *options_.report);
-    return status;
   }
 
   const Options& options_;

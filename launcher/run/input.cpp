@@ -21,8 +21,10 @@ bool is_at_end(int descriptor) {
 
 }  // namespace
 
-Input::Input(bool around_launcher, bool spans_nodes) {
-  if (isatty(STDIN_FILENO) != 0) {
+Input::Input(bool around_launcher, bool spans_nodes, bool is_wanted) {
+  if (!is_wanted) {
+    source_ = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  } else if (isatty(STDIN_FILENO) != 0) {
     std::tie(source_, copy_target_) = make_pipe();
     fcntl(copy_target_.get(), F_SETFL, O_NONBLOCK);
   } else {

@@ -13,7 +13,8 @@ class Input {
  public:
   /// With `around_launcher`, the launcher gets a pipe that stays silent and open, and rank 0 gets the input from
   /// gpurun itself where it can: Hydra fails if its input ends as the job does, or comes faster than rank 0 reads.
-  Input(bool around_launcher, bool spans_nodes);
+  /// Unless `is_wanted`, the job gets no input, and none is used up.
+  Input(bool around_launcher, bool spans_nodes, bool is_wanted);
 
   /// For `Handoff::input`.
   [[nodiscard]] const std::string& handoff() const { return handoff_; }

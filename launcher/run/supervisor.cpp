@@ -13,7 +13,10 @@
 
 #include "base/log.hpp"
 #include "base/process.hpp"
+#include "base/text.hpp"
 #include "exec/job_folder.hpp"
+#include "relay.hpp"
+#include "run/input.hpp"
 
 namespace gpurun {
 namespace {
@@ -45,22 +48,37 @@ void signal_ranks(const std::vector<probe::Process>& ranks, int signal) {
   for (const pid_t target : targets) kill(target, signal);
 }
 
+struct Launch {
+  const Backend& backend;
+  const Job& job;
+  std::string id;
+  /// The launcher's whole command line.
+  std::vector<std::string> words;
+  Input& input;
+  /// Whether the launcher's stderr goes through gpurun.
+  bool relays;
+  bool uses_mps;
+};
+
 class Supervisor {
  public:
-  explicit Supervisor(const Launch& launch) : launch_(launch) {}
+  explicit Supervisor(const Launch& launch) : launch_(launch), filter_(launch.id) {}
 
-  int run() {
+  Outcome run() {
     watch_signals();
     // Keepers and daemons then stay gpurun's to reap, which a container's first process may not do.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     start_launcher();
     if (launch_.backend.ending_signal == 0) start_guard();
     while (!wait_status_) wait_for_event();
-    clean_up(WIFSIGNALED(*wait_status_));
-    if (stop_signal_ != 0) return 128 + stop_signal_;
-    if (WIFSIGNALED(*wait_status_))
-      log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(*wait_status_))));
-    return shell_status(*wait_status_);
+    const int launcher_status = wait_status_.value_or(0);
+    clean_up(WIFSIGNALED(launcher_status));
+    if (stop_signal_ != 0) return {128 + stop_signal_, true, filter_.messages()};
+    if (WIFSIGNALED(launcher_status)) {
+      log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(launcher_status))));
+    }
+    const int status = shell_status(launcher_status);
+    return {status == 0 ? 0 : filter_.first_failure().value_or(status), false, filter_.messages()};
   }
 
  private:
@@ -79,7 +97,7 @@ class Supervisor {
     const StringArray words(launch_.words);
     const StringArray environment(launch_.job.environment);
     Descriptor errors_writer;
-    if (launch_.filter != nullptr) std::tie(errors_, errors_writer) = make_pipe();
+    if (launch_.relays) std::tie(errors_, errors_writer) = make_pipe();
     const pid_t self = getpid();
     launcher_ = fork();
     if (launcher_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start the launcher");
@@ -201,7 +219,7 @@ class Supervisor {
   void relay_errors() {
     std::array<char, 65536> block;
     const ssize_t size = std::max<ssize_t>(read(errors_.get(), block.data(), block.size()), 0);
-    const std::string text = launch_.filter->pass({block.data(), static_cast<size_t>(size)});
+    const std::string text = filter_.pass({block.data(), static_cast<size_t>(size)});
     std::fwrite(text.data(), 1, text.size(), stderr);
     if (size == 0) errors_ = {};
   }
@@ -225,6 +243,7 @@ class Supervisor {
   }
 
   const Launch& launch_;
+  relay::Filter filter_;
   const Clock::time_point start_time_ = Clock::now();
   Descriptor signals_;
   Descriptor errors_;
@@ -241,6 +260,14 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const Launch& launch) { return Supervisor(launch).run(); }
+Outcome supervise(const Backend& backend, Job job, Handoff handoff, bool uses_mps) {
+  Input input(&backend == &hydra_backend, job.spans_nodes, !handoff.census);
+  handoff.input = input.handoff();
+  const auto words = launcher_command(backend, job, handoff);
+  log::explain("running: " + shell_line(words));
+  const bool relays = handoff.census || handoff.options.report || handoff.watches_ranks();
+  const Launch launch{backend, job, handoff.launch_id, words, input, relays, uses_mps};
+  return Supervisor(launch).run();
+}
 
 }  // namespace gpurun

@@ -4,25 +4,20 @@
 #include <vector>
 
 #include "backends/backend.hpp"
-#include "report.hpp"
-#include "run/input.hpp"
+#include "handoff.hpp"
 
 namespace gpurun {
 
-struct Launch {
-  const Backend& backend;
-  const Job& job;
-  std::string id;
-  /// The launcher's whole command line.
-  std::vector<std::string> words;
-  Input& input;
-  /// If set, the launcher's stderr goes through it.
-  SummaryFilter* filter = nullptr;
-  bool uses_mps = false;
+struct Outcome {
+  /// gpurun's exit status.
+  int status = 0;
+  /// By a signal to gpurun.
+  bool was_stopped = false;
+  /// What the ranks sent through `relay::send`.
+  std::vector<std::string> messages;
 };
 
 /// Runs the launcher to its end, passes signals on to the ranks, and cleans up on this node.
-/// Returns gpurun's exit status.
-int supervise(const Launch& launch);
+Outcome supervise(const Backend& backend, Job job, Handoff handoff, bool uses_mps);
 
 }  // namespace gpurun

@@ -33,7 +33,7 @@ std::optional<pid_t> spawn(const std::filesystem::path& file, const std::vector<
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
   const int error = posix_spawn(&child, file.c_str(), &actions, &attributes, StringArray(words).get(),
                                 StringArray(environment).get());
