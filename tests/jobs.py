@@ -90,7 +90,9 @@ class Ranks:
     def job_folders(self):
         """Those of the waiting ranks."""
         entries = (entry for pid in self.pids() for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
-        return {Path(os.fsdecode(entry.partition(b"=")[2])) for entry in entries if entry.startswith(b"GPURUN_JOB_DIR=")}
+        return {
+            Path(os.fsdecode(entry.partition(b"=")[2])) for entry in entries if entry.startswith(b"GPURUN_JOB_DIR=")
+        }
 
     @contextmanager
     def running(self, command, count, *layers):

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "base/error.hpp"
@@ -57,21 +58,18 @@ std::string with_uuids(const std::string& list, const std::vector<plan::Gpu>& gp
   return fmt::format("{}", fmt::join(entries, ","));
 }
 
-void launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
+/// Returns what the daemon said, for when it does not answer.
+std::string launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
   fs::create_directories(daemon.pipes);
   environment[pipes_variable] = daemon.pipes;
   environment.emplace("CUDA_MPS_LOG_DIRECTORY", logs);
   environment.erase("LD_PRELOAD");
   if (!gpu_list.empty()) environment[list_variable] = gpu_list;
   const auto started = capture({daemon.program, "-d"}, 60s, environment);
-  // A client that finds no daemon runs without MPS, and says nothing.
-  for (int attempt = 0; started.status == 0 && attempt < 250; ++attempt) {
-    if (daemon.answers(environment)) return;
+  for (int attempt = 0; started.status == 0 && attempt < 250 && !daemon.answers(environment); ++attempt) {
     std::this_thread::sleep_for(20ms);
   }
-  throw Error(fmt::format("the MPS daemon did not start on {}: {}", probe::host_name(),
-                          config::trimmed(started.output + read_file(logs / "control.log"))),
-              "Run `gpurun doctor`, or run without --mps.");
+  return started.output + read_file(logs / "control.log");
 }
 
 bool ends_within(const probe::Process& process, std::chrono::milliseconds time) {
@@ -110,11 +108,15 @@ void start(const JobFolder& folder, const std::vector<plan::Gpu>& gpus, Environm
     // The record comes first, in case this rank is killed in between.
     folder.publish(record.filename(), fmt::format("{}\n{}", own.program, own.pipes.native()));
     fs::create_directory(own_folder);
-    launch(own, own_folder, gpu_list, environment);
-    log::explain(fmt::format("started an MPS daemon for this job in {}", own.pipes.native()));
-  } else if (!own.answers(environment)) {
-    throw Error(fmt::format("the job's MPS daemon on {} does not answer", probe::host_name()), "Run without --mps.");
+    const std::string said = launch(own, own_folder, gpu_list, environment);
+    std::ofstream(own_folder / "said") << config::trimmed(said);
   }
+  // A client that finds no daemon runs without MPS, and says nothing.
+  if (!own.answers(environment)) {
+    throw Error("the MPS daemon did not start: " + read_file(own_folder / "said"),
+                "Run `gpurun doctor`, or run without --mps.");
+  }
+  log::explain_once("mps", fmt::format("started an MPS daemon for this job in {}", own.pipes.native()));
   environment.emplace(pipes_variable, own.pipes);
   if (!gpu_list.empty()) environment[list_variable] = with_uuids(environment[list_variable], gpus);
 }
