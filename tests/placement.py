@@ -15,6 +15,7 @@ NOTHING_INHERITED = dict.fromkeys(
         "ZE_AFFINITY_MASK",
         "SLURM_JOB_GPUS",
         "SLURM_STEP_GPUS",
+        "SLURM_GPUS_ON_NODE",
         "OMP_NUM_THREADS",
     )
 )

@@ -37,9 +37,12 @@ bool has_every_cpu(const std::string& cpus) {
 
 /// Slurm's daemon stands outside the allocation, so only Slurm's own word tells how it bound the tasks.
 std::optional<bool> slurm_has_bound(int local_size, const Environment& environment) {
-  const std::string gpu_bind =
-      variable(environment, "SLURM_GPU_BIND").value_or(variable(environment, "SLURM_TRES_BIND").value_or(""));
-  if (gpu_bind.empty() ? environment.contains("SLURM_GPUS_PER_TASK") : !contains(gpu_bind, "none")) return true;
+  for (const char* name : {"SLURMD_TRES_BIND", "SLURM_TRES_BIND", "SLURM_GPU_BIND", "SLURM_GPUS_PER_TASK"}) {
+    const auto gpu_binding = variable(environment, name);
+    if (!gpu_binding) continue;
+    if (!contains(*gpu_binding, "none")) return true;
+    break;
+  }
   if (contains(variable(environment, "SLURM_CPU_BIND_TYPE").value_or(""), "none")) return false;
   const std::vector<std::string> masks = split(variable(environment, "SLURM_CPU_BIND_LIST").value_or(""), ",");
   if (!masks.empty() && local_size > 1) return std::set(masks.begin(), masks.end()).size() > 1;

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from cluster import private_slurm, three_hosts
 from harness import GPURUN, MPIS, fake_gpus, gpurun, run
 from machines import Machine, four_gpu_node, gpu, ids
 from placement import NOTHING_INHERITED, WHERE, observed, planned
@@ -138,8 +139,8 @@ def test_an_affinity_that_all_ranks_inherit_is_the_allocation(two_cores):
         ({"SLURM_CPU_BIND_TYPE": "mask_cpu:", "SLURM_CPU_BIND_LIST": "0x3,0xC"}, True),
         ({"SLURM_CPU_BIND_TYPE": "mask_cpu:", "SLURM_CPU_BIND_LIST": "0x3,0x3"}, False),
         ({"SLURM_CPU_BIND_TYPE": "mask_cpu:", "SLURM_CPU_BIND_LIST": "0x3"}, False),
-        ({"SLURM_GPUS_PER_TASK": 1}, True),
-        ({"SLURM_GPUS_PER_TASK": 1, "SLURM_GPU_BIND": "none"}, False),
+        ({"SLURMD_TRES_BIND": "gpu:per_task:1", "SLURM_CPU_BIND_TYPE": "none"}, True),
+        ({"SLURM_GPUS_PER_TASK": 1, "SLURMD_TRES_BIND": "gpu:none"}, False),
     ],
 )
 def test_slurm_says_whether_it_has_bound_its_tasks(two_cores, variables, bound):
@@ -156,3 +157,13 @@ def test_an_inherited_memory_policy_stays():
     if rank["policy"] is None:
         pytest.skip("this container forbids memory policies")
     assert rank["policy"] == "interleave"
+
+
+def test_a_slurm_job_keeps_off_the_gpus_of_another(two_cores, tmp_path):
+    with three_hosts(tmp_path) as cluster, private_slurm(cluster) as slurm:
+        salloc = [*cluster.on("alpha"), "salloc", "--quiet"]
+        assert run([*salloc, "--no-shell", "-w", "alpha", "-n", "1", "--gpus=2"], slurm).returncode == 0
+        for request in ("--gpus-per-task=1", "--gpus-per-node=1"):
+            for start in ([GPURUN], ["srun", GPURUN], ["srun", "--gpu-bind=none", GPURUN]):
+                done = run([*salloc, "-w", "alpha,beta", "-N", "2", "-n", "2", request, *start, WHERE, "cuda"], slurm)
+                assert sorted(rank["gpus"] for rank in observed(done)) == [[CARDS[0]], [CARDS[2]]], (request, start)

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "probe/hardware/slurm_gpus.hpp"
 
 namespace gpurun::probe {
 namespace {
@@ -110,20 +111,14 @@ Vendor vendor_of(const Inventory& inventory, const Environment& environment) {
   return Vendor::nvidia;
 }
 
-/// Slurm may leave the vendor's list unset in a job that has only some of the GPUs. Where a cgroup hides the rest,
-/// those that remain are renumbered, and all are the job's.
-std::vector<Gpu> gpus_from_slurm(const Inventory& inventory, Vendor vendor, const Environment& environment,
-                                 std::vector<plan::Warning>& warnings) {
-  for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
-    const auto list = variable(environment, name);
-    if (!list) continue;
-    const bool unknown = inventory.gpus.empty() && !inventory.from_driver;
-    if (!unknown && split(*list, separators).size() >= inventory.gpus.size()) break;
-    std::vector<Gpu> gpus = read_list(inventory, vendor, name, *list, warnings);
-    for (Gpu& gpu : gpus) gpu.ordinal = gpu.index.value_or(0);
-    return gpus;
-  }
-  return inventory.gpus;
+std::vector<Gpu> gpus_without_list(const Inventory& inventory, Vendor vendor, const Environment& environment,
+                                   std::vector<plan::Warning>& warnings) {
+  const bool known = inventory.from_driver || !inventory.gpus.empty();
+  const auto list = slurm_gpu_list(environment, known ? std::optional(inventory.gpus.size()) : std::nullopt);
+  if (!list) return inventory.gpus;
+  std::vector<Gpu> gpus = read_list(inventory, vendor, "Slurm's GPUs", *list, warnings);
+  for (Gpu& gpu : gpus) gpu.ordinal = gpu.index.value_or(0);
+  return gpus;
 }
 
 /// A user's own CUDA_DEVICE_ORDER stays, and among unlike GPUs an index then no longer tells which one is meant.
@@ -169,7 +164,7 @@ std::vector<Gpu> allocated_gpus(const Inventory& inventory, const Environment& e
   const char* name = plan::list_variable(vendor);
   const auto list = variable(environment, name);
   std::vector<Gpu> gpus = list ? read_list(inventory, vendor, name, *list, warnings)
-                               : gpus_from_slurm(inventory, vendor, environment, warnings);
+                               : gpus_without_list(inventory, vendor, environment, warnings);
 
   if (vendor == Vendor::nvidia && variable(environment, "CUDA_DEVICE_ORDER").value_or("PCI_BUS_ID") != "PCI_BUS_ID") {
     allow_for_fastest_first(inventory, list.has_value(), gpus, warnings);

@@ -6,6 +6,7 @@ hardware_lib = static_library(
     'kernel_gpus.cpp',
     'nics.cpp',
     'nvml.cpp',
+    'slurm_gpus.cpp',
     'survey.cpp',
     'topology.cpp',
     'topology_text.cpp',

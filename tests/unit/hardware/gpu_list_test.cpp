@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
+#include "probe/hardware/slurm_gpus.hpp"
 
 namespace gpurun::probe {
 namespace {
@@ -94,6 +95,22 @@ TEST_F(GpuList, SlurmsOwnListCountsWhereItLeavesTheVendorsUnset) {
   EXPECT_EQ(allocated({{"SLURM_JOB_GPUS", "1,2"}, {"CUDA_VISIBLE_DEVICES", "1"}}), "1@b");
   inventory.gpus.resize(2);
   EXPECT_EQ(allocated({{"SLURM_JOB_GPUS", "6,7"}}), "0@a 1@b") << "a cgroup has renumbered them";
+}
+
+TEST_F(GpuList, PartOfANodeNeverBecomesAllOfIt) {
+  Environment step{{"SLURM_GPUS_ON_NODE", "2"},
+                   {"SLURM_STEP_NUM_TASKS", "4"},
+                   {"SLURM_JOB_NUM_NODES", "2"},
+                   {"SLURM_JOB_GPUS", "0,1"}};
+  EXPECT_THAT([&] { allocated(step); }, ThrowsMessage<Error>(HasSubstr("does not say which")));
+  step["SLURM_GPUS_ON_NODE"] = "4";
+  EXPECT_EQ(allocated(step), "0@a 1@b 2@c 3@d");
+}
+
+TEST(SlurmGpus, ReadsTheIndexesOfGpusOnly) {
+  EXPECT_EQ(gpu_indexes_in("Nodes=n1 CPU_IDs=1-2 Mem=0 GRES=gpu:3(IDX:0,2-3)"), "0,2,3");
+  EXPECT_EQ(gpu_indexes_in("Nodes=n1 GRES=nic:1(IDX:5),gpu:a100:1(IDX:1),tmp:9,gpu:v100:1(IDX:3)"), "1,3");
+  EXPECT_EQ(gpu_indexes_in("Nodes=n1 GRES="), "");
 }
 
 TEST_F(GpuList, FastestFirstMattersOnlyAmongUnlikeGpus) {
