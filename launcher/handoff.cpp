@@ -46,7 +46,7 @@ std::vector<std::string> encode(const Handoff& handoff) {
   };
   add("launcher", handoff.launcher);
   add("id", handoff.launch_id);
-  add("origin", handoff.origin, !handoff.origin_variables.empty());
+  add("origin", handoff.origin, !handoff.origin.empty());
   for (const auto& [name, value] : handoff.origin_variables) add(std::string(variable_field) + name, value);
   add("input", handoff.input, !handoff.input.empty());
   add("static", "yes", handoff.static_mpi);

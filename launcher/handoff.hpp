@@ -15,7 +15,7 @@ struct Handoff {
   std::string launcher;
   /// Random; the job's folders begin with it.
   std::string launch_id;
-  /// The launching node's name, and the variables that hold there alone, such as its GPU list.
+  /// For a job that may span nodes: the launching node's name, and the variables that hold there alone.
   std::string origin;
   Environment origin_variables;
   /// Where rank 0 finds stdin if not with the launcher: `null`, or the number of an inherited descriptor.
@@ -27,9 +27,11 @@ struct Handoff {
   /// Only `cpus`, `gpus`, `topology`, `command` and the presence of `report` travel.
   Options options;
 
-  /// Whether a gpurun process stays above each rank. These launchers would wait for ever for a rank that fails early,
-  /// or lose its status.
-  [[nodiscard]] bool watches_ranks() const { return launcher == "hydra" || launcher == "slurm"; }
+  /// Whether a gpurun process stays above each rank. Launchers other than mpirun wait for ever for a rank that fails
+  /// early, or lose its status.
+  [[nodiscard]] bool watches_ranks() const { return !launcher.empty() && launcher != "openmpi"; }
+  /// Hydra cannot pass SIGUSR2 on to other nodes, so SIGQUIT stands for it on the way.
+  [[nodiscard]] bool quit_means_usr2() const { return launcher == "hydra" && !origin.empty(); }
 };
 
 /// The words after `gpurun exec`. Launchers split at `:`, act on options that follow the program and drop empty

@@ -136,12 +136,15 @@ MailProg=/bin/true
 ReturnToService=2
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
+TmpFS={folder}/tmp-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd-%n.log
 {nodes}PartitionName=main Nodes=ALL Default=YES State=UP
 """)
+    for host in HOSTS:
+        (folder / f"tmp-{host}").mkdir()
     for index in range(4):
         (folder / f"gpu{index}").symlink_to("/dev/null")
     files = {host: ",".join(f"{folder}/gpu{index}" for index in range(gpus)) for host, gpus in SLURM_GPUS.items()}

@@ -21,9 +21,9 @@ std::vector<std::string> arguments(Job& job) {
   return words;
 }
 
-// mpiexec dies of SIGHUP, and passes the others on.
+// mpiexec dies of SIGHUP and SIGUSR2. The rank's shepherd turns SIGQUIT back into SIGUSR2.
 void send_signal(const Job& /*job*/, pid_t launcher, int signal) {
-  kill(launcher, signal == SIGHUP ? SIGTERM : signal);
+  kill(launcher, signal == SIGHUP ? SIGTERM : signal == SIGUSR2 ? SIGQUIT : signal);
 }
 
 }  // namespace

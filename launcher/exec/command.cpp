@@ -60,7 +60,7 @@ class Rank {
     join_job();
 
     if (!handoff_.watches_ranks() && !handoff_.options.report) return finish(start_program());
-    const RankEnd end = shepherd([this] { return start_program(); });
+    const RankEnd end = shepherd([this] { return start_program(); }, handoff_.quit_means_usr2());
     if (end.status != 0 && !end.was_stopped && handoff_.watches_ranks() && context_.size > 1 &&
         (!folder_ || log::first_on_node("failure"))) {
       relay::announce_failure(context_.rank, end.status);

@@ -50,7 +50,7 @@ void end_with_parent(pid_t parent) {
   if (getppid() != parent) raise(SIGKILL);
 }
 
-RankEnd shepherd(const std::function<int()>& rank) {
+RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2) {
   sigset_t watched;
   sigset_t before;
   sigemptyset(&watched);
@@ -64,6 +64,11 @@ RankEnd shepherd(const std::function<int()>& rank) {
   if (child < 0) throw Error(fmt::format("cannot start the program: {}", std::strerror(errno)), "Check `ulimit -u`.");
   if (child == 0) {
     end_with_parent(self);
+    if (quit_means_usr2) {
+      // Both, because a shell may unblock it and a Fortran runtime installs a handler.
+      sigaddset(&before, SIGQUIT);
+      std::signal(SIGQUIT, SIG_IGN);
+    }
     sigprocmask(SIG_SETMASK, &before, nullptr);
     _exit(rank());
   }
@@ -72,6 +77,7 @@ RankEnd shepherd(const std::function<int()>& rank) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&watched, nullptr);
+    if (signal == SIGQUIT && quit_means_usr2) kill(getpgrp() == self ? -self : child, SIGUSR2);
     end.was_stopped = end.was_stopped || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
   }
   sigpending(&watched);

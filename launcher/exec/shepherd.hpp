@@ -16,7 +16,7 @@ struct RankEnd {
 
 /// Runs `rank` in a child process and waits for it. Launchers signal whole process groups, so signals are not passed
 /// on.
-RankEnd shepherd(const std::function<int()>& rank);
+RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2);
 
 /// Has the kernel kill this process when `parent` ends.
 void end_with_parent(pid_t parent);

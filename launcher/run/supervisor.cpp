@@ -183,15 +183,17 @@ class Supervisor {
 
   /// Launchers change or swallow signals, so ranks get them directly if they are all on this node.
   void deliver(int signal) const {
+    if (signal == SIGQUIT && launch_.job.spans_nodes) signal = SIGTERM;
     const auto ranks = local_ranks();
     if (std::ssize(ranks) >= launch_.job.ranks) return signal_ranks(ranks, signal);
-    launch_.backend.send_signal(launch_.job, launcher_, signal == SIGQUIT ? SIGTERM : signal);
+    launch_.backend.send_signal(launch_.job, launcher_, signal);
   }
 
   /// A launcher that is still starting would die of them.
   void deliver_held_signals() {
     const bool has_started = std::ssize(local_ranks()) >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks);
-    if (!has_started && Clock::now() < start_time_ + 2s) return;
+    // Whether ranks on other nodes have started cannot be seen from here.
+    if (!has_started && Clock::now() < start_time_ + (launch_.job.spans_nodes ? 2s : 60s)) return;
     for (const int signal : std::exchange(held_signals_, {})) deliver(signal);
   }
 

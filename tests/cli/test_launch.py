@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 import sys
 
 import pytest
@@ -267,3 +268,17 @@ def test_tree_with_a_blank_in_its_path(mpi, tmp_path):
     assert "my tree/src/preload/libgpurun-intercept.so" in run(command, mpi.env).stdout
     (tmp_path / "my tree/src/preload/libgpurun-intercept.so").unlink()
     assert "--no-preload" in run(command, mpi.env).stderr
+
+
+@pytest.mark.parametrize(
+    ("stop", "asked"), [(signal.SIGTERM, "job kill --signal=15 77"), (signal.SIGKILL, "cancel 77")]
+)
+def test_flux_job_is_ended_through_flux(tmp_path, stop, asked):
+    ranks = Ranks(tmp_path)
+    watch = shlex.join(map(str, ranks.stubborn))
+    end = f'echo "$*" > {tmp_path}/asked; touch {tmp_path}/release'
+    flux = script(tmp_path / "flux", f"case $1 in run) {watch} ;; jobs) echo 77 ;; job | cancel) {end} ;; esac")
+    with ranks.running([GPURUN, "--launcher", flux, "-n", "2", "true"], 1) as job:
+        job.send_signal(stop)
+        ranks.wait_until_gone()
+    assert (tmp_path / "asked").read_text() == asked + "\n"

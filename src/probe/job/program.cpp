@@ -50,9 +50,9 @@ std::optional<MpiLibrary> mpi_in(const fs::path& folder) {
 std::optional<MpiFamily> linked_in_mpi(const ElfFile& file) {
   const auto constants = file.section(".rodata");
   // In halves, or gpurun would find itself.
-  const auto has = [&](std::string first, const char* second) {
-    first += second;
-    return !constants.empty() && memmem(constants.data(), constants.size(), first.data(), first.size()) != nullptr;
+  const auto has = [&](std::string_view first, std::string_view second) {
+    const std::string name = fmt::format("{}{}", first, second);
+    return !constants.empty() && memmem(constants.data(), constants.size(), name.data(), name.size()) != nullptr;
   };
   if (has("MPIR_Err_", "create_code") || has("MPII_Init_", "thread") || has("MPIR_Init_", "thread")) {
     return MpiFamily::mpich;

@@ -1,0 +1,1 @@
+unit_suites += {'job': {'sources': files('job_test.cpp'), 'dependencies': job_dep}}

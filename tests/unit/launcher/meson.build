@@ -1,0 +1,1 @@
+unit_suites += {'launcher': {'sources': files('launcher_test.cpp'), 'dependencies': launcher_dep}}

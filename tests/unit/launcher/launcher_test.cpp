@@ -1,0 +1,97 @@
+#include <gmock/gmock.h>
+
+#include <numeric>
+#include <random>
+
+#include "base/error.hpp"
+#include "handoff.hpp"
+#include "relay.hpp"
+#include "run/hosts.hpp"
+
+namespace gpurun {
+namespace {
+
+using testing::ElementsAre;
+
+std::string random_text(std::mt19937& draw) {
+  std::string text(draw() % 5, ' ');
+  for (char& c : text) c = draw() % 2 == 0 ? "%,-:= 4"[draw() % 7] : static_cast<char>(1 + draw() % 255);
+  return text;
+}
+
+TEST(Handoff, AnyWordsSurviveAndNoLauncherCanMistakeThem) {
+  std::mt19937 draw(1);
+  for (int round = 0; round < 100; ++round) {
+    Handoff sent{.launcher = "hydra", .origin_variables = {{"LIST", random_text(draw)}}};
+    sent.options.gpus = random_text(draw);
+    sent.options.command.resize(1 + draw() % 400);
+    for (auto& word : sent.options.command) word = random_text(draw);
+
+    const auto words = encode(sent);
+    for (const auto& word : std::span(words).subspan(1)) {
+      EXPECT_FALSE(word.empty() || word.starts_with('-') || word.find_first_of(": '\"$;*\n\\") != std::string::npos);
+    }
+    const Handoff received = decode(words);
+    EXPECT_EQ(received.options.command, sent.options.command);
+    EXPECT_EQ(received.options.gpus, sent.options.gpus);
+    EXPECT_EQ(received.origin_variables, sent.origin_variables);
+  }
+}
+
+TEST(Relay, MessagesComeOutWhereverTheStreamIsCut) {
+  const std::string failure = "gpurun: error: rank 3 on a ended with status 139 (Segmentation fault)\n";
+  const std::string later = "gpurun: error: rank 1 on b ended with status 1\n\x1egpu";
+  const std::string stream = "no newline\x1egpurun-id one\n\x1e" + failure + "\x1egpurun-id two\n" + later;
+  for (size_t size = 1; size <= stream.size(); ++size) {
+    relay::Filter filter("id");
+    std::string passed;
+    for (size_t at = 0; at < stream.size(); at += size) passed += filter.pass(stream.substr(at, size));
+    passed += filter.pass("");
+    EXPECT_EQ(passed, std::string("no newline\x1e").append(failure).append(later));
+    EXPECT_THAT(filter.messages(), ElementsAre("one", "two"));
+    EXPECT_EQ(filter.first_failure(), 139);
+  }
+}
+
+std::string shares(std::string_view hosts, int ranks) { return host_list(share_out(parse_hosts(hosts), ranks)); }
+
+TEST(Hosts, EachLaunchersFormMeansTheSame) {
+  for (const auto* form :
+       {"a:3,b:1", "a,a,a,b", "a b a a", "a slots=3\nb slots = 1", "a:2, b:1, A", "a\tmax_slots=3\nb"}) {
+    EXPECT_EQ(shares(form, 4), "a:3,b:1") << form;
+  }
+}
+
+TEST(Hosts, SlotsFillInOrderAndTheRestIsSpread) {
+  EXPECT_EQ(shares("a:2,b:2,c:2", 3), "a:2,b:1");
+  EXPECT_EQ(shares("a:1,b:0,c:2", 6), "a:3,c:3");
+  EXPECT_EQ(shares("a:1,b,c", 6), "a:1,b:3,c:2");
+  EXPECT_EQ(shares("a slots=1 max_slots=2\nb:1", 7), "a:2,b:5");
+  EXPECT_THROW(shares("a max_slots=2", 3), Error);
+}
+
+TEST(Hosts, BadEntriesAreRefused) {
+  for (const auto* form : {"", "a 4", "slots=2", "a slots=", "a slot=2", "a:-1", "a:1:2", "$(a)", "-a", "a[1-2]"}) {
+    EXPECT_THROW(parse_hosts(form), Error) << form;
+  }
+}
+
+TEST(Hosts, NoGpuIsSharedWhileAnotherHasFewerRanks) {
+  std::mt19937 draw(1);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<int> gpus(1 + draw() % 5);
+    for (int& count : gpus) count = static_cast<int>(draw() % 5);
+    ++gpus.front();
+    const int total = std::accumulate(gpus.begin(), gpus.end(), 0);
+    const int ranks = 1 + static_cast<int>(draw() % 40);
+    const auto counts = in_proportion(gpus, ranks);
+    EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), 0), ranks);
+    for (size_t at = 0; at < gpus.size(); ++at) {
+      EXPECT_GE(counts[at], ranks / total * gpus[at]);
+      EXPECT_LE(counts[at], (ranks + total - 1) / total * gpus[at]);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gpurun
