@@ -114,6 +114,13 @@ Address Context::scratch(size_t bytes) {
   return scratch_;
 }
 
+bool is_managed(Address address) {
+  unsigned managed = 0;
+  void* value = &managed;
+  auto name = CU_POINTER_ATTRIBUTE_IS_MANAGED;
+  return driver().cuPointerGetAttributes(1, &name, &value, address) == CUDA_SUCCESS && managed != 0;
+}
+
 std::vector<GpuInUse> gpus_in_use() {
   std::vector<GpuInUse> used;
   const Driver* cuda = loaded_driver();

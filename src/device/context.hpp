@@ -60,6 +60,9 @@ class Context {
   size_t scratch_bytes_ = 0;
 };
 
+/// Managed memory is device memory that the CPU may touch too.
+bool is_managed(Address address);
+
 struct GpuInUse {
   int ordinal;
   std::string pci_id;

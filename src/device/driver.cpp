@@ -1,12 +1,12 @@
 #include "device/driver.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <atomic>
 #include <memory>
 #include <string>
 
+#include "base/loader.hpp"
 #include "base/log.hpp"
 
 namespace gpurun::device {
@@ -14,18 +14,6 @@ namespace {
 
 std::atomic<const Driver*> found;
 std::atomic<unsigned long long> loads_at_last_miss;
-
-// A failed dlopen costs a thousand times more than this count of the objects ever loaded.
-unsigned long long loads_so_far() {
-  unsigned long long loads = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* result) {
-        *static_cast<unsigned long long*>(result) = info->dlpi_adds;
-        return 1;
-      },
-      &loads);
-  return loads;
-}
 
 template <class Function>
 bool bind(void* library, const char* name, Function& function) {

@@ -17,7 +17,7 @@ device_lib = static_library(
   'device',
   files('context.cpp', 'driver.cpp', 'ipc.cpp', 'kernels.cpp', 'options.cpp', 'pinned_pool.cpp'),
   kernel_source,
-  dependencies: [base_dep, cuda_headers_dep, dl_dep],
+  dependencies: [settings_dep, cuda_headers_dep, dl_dep],
   gnu_symbol_visibility: 'hidden',
 )
-device_dep = declare_dependency(link_with: device_lib, dependencies: [base_dep, cuda_headers_dep, dl_dep, threads_dep])
+device_dep = declare_dependency(link_with: device_lib, dependencies: [settings_dep, cuda_headers_dep, dl_dep, threads_dep])

@@ -1,0 +1,53 @@
+awareness_lib = static_library('awareness', 'awareness.cpp', dependencies: base_dep, gnu_symbol_visibility: 'hidden')
+awareness_dep = declare_dependency(link_with: awareness_lib, dependencies: base_dep)
+
+from_calls = custom_target(
+  input: 'generate.py',
+  output: ['served_calls.hpp', 'entries.cpp', 'stubs.c'],
+  depend_files: 'calls.py',
+  command: [python, '-B', '@INPUT@', '@OUTPUT@'],
+)
+
+# These libraries live in other people's programs, which may bring a C++ runtime of their own.
+guest_link_args = ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,nodelete']
+
+backend_sources = files(
+  'abandoned.cpp',
+  'backend.cpp',
+  'batch.cpp',
+  'communicator.cpp',
+  'completion.cpp',
+  'datatype.cpp',
+  'errors.cpp',
+  'file_io.cpp',
+  'flatten.cpp',
+  'group_calls.cpp',
+  'host_buffers.cpp',
+  'kernel_operators.cpp',
+  'lent_memory.cpp',
+  'markers.cpp',
+  'one_sided.cpp',
+  'operation.cpp',
+  'receives.cpp',
+  'roles.cpp',
+  'sends.cpp',
+  'session.cpp',
+  'staged_call.cpp',
+)
+
+backends = []
+foreach abi, mpi_dep : mpi_deps
+  backends += shared_library(
+    'backend-' + abi,
+    backend_sources,
+    from_calls[0],
+    from_calls[1],
+    name_prefix: '',
+    dependencies: [staging_dep, awareness_dep, mpi_dep.partial_dependency(compile_args: true, includes: true)],
+    gnu_symbol_visibility: 'hidden',
+    link_args: [guest_link_args, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+    link_depends: 'exports.map',
+    install: true,
+    install_dir: private_libdir,
+  )
+endforeach

@@ -47,15 +47,15 @@ std::optional<Arrival> Inbox::peek(int member, const Envelope& envelope) {
 }
 
 std::optional<Arrival> Inbox::take(int member, const Envelope& envelope) {
-  // Read first: a sender that has closed has announced all that it ever will.
-  const bool closed = node_.member(member).closed;
   const auto arrival = peek(member, envelope);
-  if (arrival) {
-    std::erase_if(waiting_, [&](const Arrival& each) { return each.offer == arrival->offer; });
-  } else if (!closed || expects_marker(member, envelope)) {
-    ++empties_[envelope];
-  }
+  if (!arrival) count_empty(member, envelope);
+  if (arrival) std::erase_if(waiting_, [&](const Arrival& each) { return each.offer == arrival->offer; });
   return arrival;
+}
+
+// A sender that has closed has announced all that it ever will.
+void Inbox::count_empty(int member, const Envelope& envelope) {
+  if (!node_.member(member).closed || expects_marker(member, envelope)) ++empties_[envelope];
 }
 
 const std::byte* Inbox::arena_of(int member, const Context* context) {
@@ -100,7 +100,7 @@ void Deliveries::add(Inbox& inbox, Arrival arrival, const Region& region) {
 bool Deliveries::pull(Node& node, Arrival arrival, const Region& region, int64_t bytes) {
   Node::Member& self = node.member(node.self());
   Context* context = region.context != nullptr ? region.context : Context::current();
-  if (context == nullptr) self.has_no_context = true;
+  if (context == nullptr && self.gpu == 0) self.has_no_context = true;
   // Rows in host memory are quicker to fill from host memory.
   if (context == nullptr || (region.context == nullptr && !region.dense())) return false;
   try {

@@ -31,6 +31,9 @@ class Inbox {
   /// The same, for a message that has been matched. Where a marker is expected, call it in the order of matching.
   std::optional<Arrival> take(int member, const Envelope& envelope);
 
+  /// For a matched empty message where no marker is expected.
+  void count_empty(int member, const Envelope& envelope);
+
   /// The arena of `member`, pinned if the limit allows.
   const std::byte* arena_of(int member, const Context* context);
   [[nodiscard]] Node& node() const { return node_; }

@@ -2,6 +2,7 @@ staging_lib = static_library(
   'staging',
   files(
     'copies.cpp',
+    'gpu_use.cpp',
     'group_work.cpp',
     'inbox.cpp',
     'layout.cpp',

@@ -52,9 +52,7 @@ bool Node::time_sliced(const device::Context& context) {
 }
 
 void Node::note_use_of(const device::Context& context) {
-  static std::atomic<const device::Context*> last;
-  if (joined == nullptr || last.load(std::memory_order_relaxed) == &context) return;
-  last = &context;
+  if (joined == nullptr) return;
   joined->member(joined->self_).gpu = gpu_name(context);
   joined->member(joined->self_).has_no_context = false;
 }

@@ -8,17 +8,21 @@ Region locate(Address base, int64_t count, const Layout& layout) {
   region.context = Context::owning(region.lowest());
   if (layout.dense(count)) return region;
 
-  const auto compare = [&](int64_t offset) {
-    const Context* other = Context::owning(base + offset);
-    if ((other == nullptr) != (region.context == nullptr)) {
-      throw Refusal("its datatype spans both host and device memory. Send the two parts in separate calls.");
-    }
-    region.one_context = region.one_context && other == region.context;
-  };
-  constexpr int64_t page = 4096;
-  if (layout.high(count) - layout.low(count) > page) compare(layout.high(count) - 1);
-  if (layout.probes().size() > 2) std::ranges::for_each(layout.probes(), compare);
-  return region;
+  std::vector<int64_t> probes = layout.probes().size() > 2 ? layout.probes() : std::vector<int64_t>{};
+  probes.insert(probes.end(), {layout.low(count), layout.high(count) - 1});
+  bool on_host = false;
+  for (const int64_t offset : probes) {
+    const Context* context = Context::owning(base + offset);
+    on_host = on_host || context == nullptr;
+    region.one_context = region.one_context && context == region.context;
+  }
+  if (!on_host || region.one_context) return region;
+  if (std::ranges::any_of(probes, [&](int64_t offset) { return out_of_cpu_reach(base + offset); })) {
+    throw Refusal("its datatype spans both host and device memory. Send the two parts in separate calls.");
+  }
+  return {base, count, &layout};
 }
+
+bool out_of_cpu_reach(Address address) { return Context::owning(address) != nullptr && !device::is_managed(address); }
 
 }  // namespace gpurun::staging

@@ -34,4 +34,7 @@ struct Region {
 /// Finds out which memory holds the elements. Refuses a mix of host and device memory.
 Region locate(Address base, int64_t count, const Layout& layout);
 
+/// True for device memory that is not managed.
+bool out_of_cpu_reach(Address address);
+
 }  // namespace gpurun::staging

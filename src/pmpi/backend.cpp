@@ -1,0 +1,42 @@
+// Where the preloaded library enters a back end.
+extern "C" {
+#pragma GCC visibility push(default)
+#include "pmpi/backend.h"
+#pragma GCC visibility pop
+}
+
+#include "pmpi/entry.hpp"
+
+namespace gpurun::pmpi {
+namespace {
+
+const gpurun_host* host;
+
+template <class Function>
+void bind(Function& function, const char* symbol) {
+  function = reinterpret_cast<Function>(host->find(symbol));
+}
+
+}  // namespace
+
+Real real;
+
+void* find_in_mpi(const char* name) { return host->find(name); }
+const char* mpi_path() { return host->mpi_path; }
+bool ucx_lacks_cuda() { return host->ucx_lacks_cuda() != 0; }
+
+}  // namespace gpurun::pmpi
+
+const gpurun_backend* gpurun_open_backend(const gpurun_host* host) {
+  using namespace gpurun::pmpi;
+  gpurun::pmpi::host = host;
+#define GPURUN_BIND_SERVED(name, symbol, parameters) bind(real.name, symbol);
+#define GPURUN_BIND_HELPER(name) bind(real.name, "PMPI_" #name);
+  GPURUN_SERVED_CALLS(GPURUN_BIND_SERVED)
+  GPURUN_HELPER_CALLS(GPURUN_BIND_HELPER)
+  GPURUN_BIND_HELPER(Type_get_envelope_c)
+  GPURUN_BIND_HELPER(Type_get_contents_c)
+  open_session();
+  static const gpurun_backend backend{entries(), query_session};
+  return &backend;
+}

@@ -1,0 +1,337 @@
+"""The one table of the MPI calls that gpurun stands in for.
+
+A parameter is `KIND name`, where KIND is a key of TYPES or a C type. A call with a `rule` is staged: the rule, in
+collective_rules.hpp or its like, says which arguments are buffers, which way they go and how far they reach.
+A call with a `handler` has its own code.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+# Each kind's C type, in the plain call and in its large-count twin.
+TYPES = {
+    "in": ("const void*", "const void*"),
+    "out": ("void*", "void*"),
+    "count": ("int", "MPI_Count"),
+    "count*": ("int*", "MPI_Count*"),
+    "size": ("MPI_Aint", "MPI_Count"),
+    "size*": ("MPI_Aint*", "MPI_Count*"),
+    "unit": ("int", "MPI_Aint"),
+    "counts": ("const int*", "const MPI_Count*"),
+    "displs": ("const int*", "const MPI_Aint*"),
+    "type": ("MPI_Datatype", "MPI_Datatype"),
+    "types": ("const MPI_Datatype*", "const MPI_Datatype*"),
+    # Handles of all kinds are equally wide, and older headers have no MPI_Session.
+    "session": ("MPI_Info", "MPI_Info"),
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    parameters: str
+    family: str
+    rule: str = ""
+    handler: str = ""
+    # When staged results are copied back: at the return, or when the request completes.
+    ending: str = "blocking"
+    # How it is served, for the manual. Calls without a buffer have none.
+    served: str = ""
+    # A CUDA-aware MPI gets it right, so `auto` leaves it to one.
+    trusted: bool = False
+    # Served also when the MPI calls it from within, and under `direct`.
+    always: bool = False
+    large: bool = False
+    prefix: str = "MPI"
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.prefix}_{self.name}"
+
+    @property
+    def arguments(self) -> list[tuple[str, str]]:
+        """Each parameter's C type and name."""
+        pairs = (parameter.rsplit(" ", 1) for parameter in self.parameters.split(", ") if parameter)
+        return [(TYPES[kind][self.large] if kind in TYPES else kind, name) for kind, name in pairs]
+
+
+STAGED = "staged"
+NEAR = "staged; between ranks of one node, shared pinned memory or CUDA IPC"
+KERNEL = "staged; on one node, a kernel"
+REFUSED = "refused"
+
+COMM = "MPI_Comm comm"
+REQUEST = "MPI_Request* request"
+STATUS = "MPI_Status* status"
+
+
+def with_large(call: Call) -> Iterator[Call]:
+    yield call
+    yield replace(call, name=f"{call.name}_c", large=True)
+
+
+def point_to_point() -> Iterator[Call]:
+    def call(name: str, parameters: str, handler: str, trusted: bool = True, served: str = NEAR) -> Iterator[Call]:
+        return with_large(Call(name, parameters, "Point to point", handler=handler, served=served, trusted=trusted))
+
+    outgoing = f"in buf, count count, type type, int dest, int tag, {COMM}"
+    message = "{buf, count, type, dest, tag, comm}"
+    for name, mode in (("Send", "standard"), ("Ssend", "synchronous"), ("Rsend", "ready"), ("Bsend", "buffered")):
+        way = (False, STAGED) if mode == "buffered" else (True, NEAR)
+        arguments = f"SendMode::{mode}, {message}"
+        yield from call(name, outgoing, f"send({arguments}, nullptr)", *way)
+        yield from call(f"I{name.lower()}", f"{outgoing}, {REQUEST}", f"send({arguments}, request)", *way)
+        yield from call(f"{name}_init", f"{outgoing}, {REQUEST}", f"send_init({arguments}, request)", *way)
+
+    incoming = f"out buf, count count, type type, int source, int tag, {COMM}"
+    message = "{buf, count, type, source, tag, comm}"
+    yield from call("Recv", f"{incoming}, {STATUS}", f"receive({message}, status)")
+    yield from call("Irecv", f"{incoming}, {REQUEST}", f"post_receive({message}, request)")
+    yield from call("Recv_init", f"{incoming}, {REQUEST}", f"receive_init({message}, request)")
+
+    matched = "out buf, count count, type type, MPI_Message* message"
+    yield from call("Mrecv", f"{matched}, {STATUS}", "receive_matched(buf, count, type, message, status)")
+    yield from call("Imrecv", f"{matched}, {REQUEST}", "post_matched(buf, count, type, message, request)")
+
+    both = (
+        "in sendbuf, count sendcount, type sendtype, int dest, int sendtag, "
+        f"out recvbuf, count recvcount, type recvtype, int source, int recvtag, {COMM}"
+    )
+    pair = "{sendbuf, sendcount, sendtype, dest, sendtag, comm}, {recvbuf, recvcount, recvtype, source, recvtag, comm}"
+    yield from call("Sendrecv", f"{both}, {STATUS}", f"exchange({pair}, false, status, @)")
+    yield from call("Isendrecv", f"{both}, {REQUEST}", f"post_exchange({pair}, false, request, @)", False)
+    both = f"out buf, count count, type type, int dest, int sendtag, int source, int recvtag, {COMM}"
+    pair = "{buf, count, type, dest, sendtag, comm}, {buf, count, type, source, recvtag, comm}"
+    yield from call("Sendrecv_replace", f"{both}, {STATUS}", f"exchange({pair}, true, status, @)", False, STAGED)
+    yield from call(
+        "Isendrecv_replace", f"{both}, {REQUEST}", f"post_exchange({pair}, true, request, @)", False, STAGED
+    )
+
+    for owner, first in (
+        ("Buffer_{}", ""),
+        ("Comm_{}_buffer", f"{COMM}, "),
+        ("Session_{}_buffer", "session session, "),
+    ):
+        attach, detach = owner.format("attach"), owner.format("detach")
+        yield from call(attach, f"{first}out buf, count size", "attach(buf, size, @)", False, "host memory stands in")
+        yield from call(
+            detach, f"{first}out address, count* size", "detach(address, @)", False, "host memory stands in"
+        )
+
+    for name, kind in (("Psend_init", "in"), ("Precv_init", "out")):
+        parameters = f"{kind} buf, int partitions, MPI_Count count, type type, int rank, int tag, {COMM}"
+        handler = "refuse_partitioned(buf, partitions * count, type, @)"
+        yield Call(name, f"{parameters}, MPI_Info info, {REQUEST}", "Point to point", handler=handler, served=REFUSED)
+
+
+def probes_and_requests() -> Iterator[Call]:
+    sought = f"int source, int tag, {COMM}"
+    for name, extra, flag, message in (
+        ("Probe", "", "nullptr", "nullptr"),
+        ("Iprobe", "int* flag, ", "flag", "nullptr"),
+        ("Mprobe", "MPI_Message* message, ", "nullptr", "message"),
+        ("Improbe", "int* flag, MPI_Message* message, ", "flag", "message"),
+    ):
+        handler = f"probe(source, tag, comm, {flag}, {message}, status)"
+        yield Call(name, f"{sought}, {extra}{STATUS}", "Requests", handler=handler, trusted=True)
+
+    many = "int count, MPI_Request* requests"
+    some = f"{many}, int* done, int* indices, {STATUS}"
+    for name, parameters, handler in (
+        ("Wait", f"{REQUEST}, {STATUS}", "complete_one(Ask::wait, request, nullptr, status)"),
+        ("Test", f"{REQUEST}, int* flag, {STATUS}", "complete_one(Ask::test, request, flag, status)"),
+        (
+            "Request_get_status",
+            f"MPI_Request request, int* flag, {STATUS}",
+            "complete_one(Ask::peek, &request, flag, status)",
+        ),
+        (
+            "Waitany",
+            f"{many}, int* index, {STATUS}",
+            "complete_any(Ask::wait, count, requests, index, nullptr, status)",
+        ),
+        ("Waitall", f"{many}, {STATUS}", "complete_all(Ask::wait, count, requests, nullptr, status)"),
+        ("Waitsome", some, "complete_some(Ask::wait, count, requests, done, indices, status)"),
+        ("Start", REQUEST, "start(1, request)"),
+        ("Startall", many, "start(count, requests)"),
+        ("Cancel", REQUEST, "cancel(request)"),
+        ("Request_free", REQUEST, "free_request(request)"),
+    ):
+        yield Call(name, parameters, "Requests", handler=handler)
+    for stem, ask in (("Test", "Ask::test"), ("Request_get_status_", "Ask::peek")):
+        for name, parameters, handler in (
+            (
+                "any",
+                f"{many}, int* index, int* flag, {STATUS}",
+                f"complete_any({ask}, count, requests, index, flag, status)",
+            ),
+            ("all", f"{many}, int* flag, {STATUS}", f"complete_all({ask}, count, requests, flag, status)"),
+            ("some", some, f"complete_some({ask}, count, requests, done, indices, status)"),
+        ):
+            yield Call(stem + name, parameters, "Requests", handler=handler)
+
+
+def collectives() -> Iterator[Call]:
+    send = "in sendbuf, count sendcount, type sendtype"
+    receive = "out recvbuf, count recvcount, type recvtype"
+    send_v = "in sendbuf, counts sendcounts, displs sdispls, type sendtype"
+    receive_v = "out recvbuf, counts recvcounts, displs rdispls, type recvtype"
+    both_w = (
+        "in sendbuf, counts sendcounts, {0} sdispls, types sendtypes, "
+        "out recvbuf, counts recvcounts, {0} rdispls, types recvtypes"
+    )
+    reduction = "in sendbuf, out recvbuf, count count, type type, MPI_Op op"
+    by_kernel = {
+        "Bcast": "bcast_in_group(buf, count, type, root, comm, @)",
+        "Allreduce": "allreduce_in_group(sendbuf, recvbuf, count, type, op, comm, @)",
+        "Allgather": "allgather_in_group({sendbuf, sendcount, sendtype}, {recvbuf, recvcount, recvtype}, comm, @)",
+        "Alltoall": "alltoall_in_group({sendbuf, sendcount, sendtype}, {recvbuf, recvcount, recvtype}, comm, @)",
+    }
+    for name, parameters, trusted in (
+        ("Bcast", "out buf, count count, type type, int root", True),
+        ("Gather", f"{send}, {receive}, int root", True),
+        ("Gatherv", f"{send}, {receive_v}, int root", True),
+        ("Scatter", f"{send}, {receive}, int root", True),
+        ("Scatterv", f"{send_v}, {receive}, int root", True),
+        ("Allgather", f"{send}, {receive}", True),
+        ("Allgatherv", f"{send}, {receive_v}", True),
+        ("Alltoall", f"{send}, {receive}", True),
+        ("Alltoallv", f"{send_v}, {receive_v}", True),
+        ("Alltoallw", both_w.format("displs"), False),
+        ("Reduce", f"{reduction}, int root", True),
+        ("Allreduce", reduction, True),
+        ("Scan", reduction, False),
+        ("Exscan", reduction, False),
+        ("Reduce_scatter_block", reduction, False),
+        ("Reduce_scatter", "in sendbuf, out recvbuf, counts counts, type type, MPI_Op op", False),
+        ("Neighbor_allgather", f"{send}, {receive}", False),
+        ("Neighbor_allgatherv", f"{send}, {receive_v}", False),
+        ("Neighbor_alltoall", f"{send}, {receive}", False),
+        ("Neighbor_alltoallv", f"{send_v}, {receive_v}", False),
+        ("Neighbor_alltoallw", both_w.format("const MPI_Aint*"), False),
+    ):
+        plain = Call(name, f"{parameters}, {COMM}", "Collectives", rule=name.lower(), served=STAGED)
+        served = KERNEL if name in by_kernel else STAGED
+        yield from with_large(replace(plain, trusted=trusted, handler=by_kernel.get(name, ""), served=served))
+        started = f"{plain.parameters}, {REQUEST}"
+        yield from with_large(replace(plain, name=f"I{name.lower()}", parameters=started, ending="request"))
+        prepared = f"{plain.parameters}, MPI_Info info, {REQUEST}"
+        persistent = replace(plain, name=f"{name}_init", parameters=prepared, ending="persistent")
+        yield from with_large(persistent)
+        # Open MPI 4 has them as an extension.
+        yield replace(persistent, prefix="MPIX")
+    yield Call("Barrier", COMM, "Collectives", handler="then_reap(@)")
+
+
+def local() -> Iterator[Call]:
+    family = "Local"
+    parameters = "in inbuf, out inoutbuf, count count, type type, MPI_Op op"
+    yield from with_large(Call("Reduce_local", parameters, family, rule="reduce_local", served=STAGED))
+    for suffix, first, last, kind, representation in (
+        ("", "", f", {COMM}", "count", "nullptr"),
+        ("_external", "const char* datarep, ", "", "size", "datarep"),
+    ):
+        arguments = f"({representation}, buf, count, type, packed, size, position, @)"
+        parameters = f"{first}in buf, count count, type type, out packed, {kind} size, {kind}* position{last}"
+        yield from with_large(Call(f"Pack{suffix}", parameters, family, handler=f"pack{arguments}", served=STAGED))
+        parameters = f"{first}in packed, {kind} size, {kind}* position, out buf, count count, type type{last}"
+        yield from with_large(Call(f"Unpack{suffix}", parameters, family, handler=f"unpack{arguments}", served=STAGED))
+
+
+def files() -> Iterator[Call]:
+    for verb, kind in (("read", "out"), ("write", "in")):
+        for place in ("", "_all", "_at", "_at_all", "_shared", "_ordered"):
+            offset = "MPI_Offset offset, " if "_at" in place else ""
+            parameters = f"MPI_File file, {offset}{kind} buf, count count, type type"
+            call = Call(f"File_{verb}{place}", f"{parameters}, {STATUS}", "Files", rule=f"file_{verb}", served=STAGED)
+            yield from with_large(call)
+            if place != "_ordered":
+                started = f"{parameters}, {REQUEST}"
+                yield from with_large(replace(call, name=f"File_i{verb}{place}", parameters=started, ending="request"))
+            if place.endswith(("_all", "_ordered")):
+                yield from with_large(replace(call, name=f"{call.name}_begin", parameters=parameters, ending="split"))
+                ending = f"MPI_File file, {kind} buf, {STATUS}"
+                yield Call(f"{call.name}_end", ending, "Files", handler="end_split(file, buf, @)", served=STAGED)
+    parameters = f"{COMM}, const char* name, int mode, MPI_Info info, MPI_File* opened"
+    yield Call("File_open", parameters, "Files", handler="as_nested(@)")
+
+
+def one_sided() -> Iterator[Call]:
+    family = "One-sided"
+    origin = "origin, count count, type type"
+    target = "int rank, MPI_Aint disp, count target_count, type target_type"
+    result = "out result, count result_count, type result_type"
+    for name, parameters, rule in (
+        ("Put", f"in {origin}, {target}", "put"),
+        ("Get", f"out {origin}, {target}", "get"),
+        ("Accumulate", f"in {origin}, {target}, MPI_Op op", "put"),
+        ("Get_accumulate", f"in {origin}, {result}, {target}, MPI_Op op", "get_accumulate"),
+    ):
+        call = Call(name, f"{parameters}, MPI_Win win", family, rule=rule, ending="epoch", served=STAGED)
+        yield from with_large(call)
+        yield from with_large(replace(call, name=f"R{name.lower()}", parameters=f"{call.parameters}, {REQUEST}"))
+    for name, parameters in (
+        ("Fetch_and_op", "in origin, out result, type type, int rank, MPI_Aint disp, MPI_Op op"),
+        ("Compare_and_swap", "in origin, in compare, out result, type type, int rank, MPI_Aint disp"),
+    ):
+        yield Call(name, f"{parameters}, MPI_Win win", family, rule=name.lower(), ending="epoch", served=STAGED)
+
+    for name in ("complete", "unlock_all", "flush_all", "flush_local_all"):
+        yield Call(f"Win_{name}", "MPI_Win win", family, handler="synchronise(win, MPI_ANY_SOURCE, @)")
+    for name in ("unlock", "flush", "flush_local"):
+        yield Call(f"Win_{name}", "int rank, MPI_Win win", family, handler="synchronise(win, rank, @)")
+    yield Call("Win_fence", "int asserted, MPI_Win win", family, handler="synchronise(win, MPI_ANY_SOURCE, @)")
+
+    handler = "refuse_window(base, size, @)"
+    parameters = f"out base, MPI_Aint size, unit unit, MPI_Info info, {COMM}, MPI_Win* made"
+    yield from with_large(Call("Win_create", parameters, family, handler=handler, served=REFUSED))
+    yield Call("Win_attach", "MPI_Win win, out base, MPI_Aint size", family, handler=handler, served=REFUSED)
+
+
+def bookkeeping() -> Iterator[Call]:
+    family = "Bookkeeping"
+    yield Call("Init", "int* argc, char*** argv", family, handler="initialise(@)", always=True)
+    parameters = "int* argc, char*** argv, int required, int* provided"
+    yield Call("Init_thread", parameters, family, handler="initialise(@)", always=True)
+    yield Call("Finalize", "", family, handler="finalise(@)", always=True)
+    yield Call("Type_free", "MPI_Datatype* type", family, handler="free_type(type)", always=True)
+
+    made = "MPI_Comm* made"
+    weighted = "const int* weights, MPI_Info info, int reorder"
+    for name, parameters in (
+        ("Comm_dup", made),
+        ("Comm_dup_with_info", f"MPI_Info info, {made}"),
+        ("Comm_idup", f"{made}, {REQUEST}"),
+        ("Comm_idup_with_info", f"MPI_Info info, {made}, {REQUEST}"),
+    ):
+        yield Call(name, f"{COMM}, {parameters}", family, handler="name_copy(comm, made, @)", trusted=True)
+    for name, parameters in (
+        ("Comm_create", "MPI_Group group"),
+        ("Comm_split", "int color, int key"),
+        ("Comm_split_type", "int kind, int key, MPI_Info info"),
+        ("Cart_create", "int dimensions, const int* sizes, const int* periods, int reorder"),
+        ("Cart_sub", "const int* kept"),
+        ("Graph_create", "int nodes, const int* index, const int* edges, int reorder"),
+        ("Dist_graph_create", f"int count, const int* sources, const int* degrees, const int* targets, {weighted}"),
+        (
+            "Dist_graph_create_adjacent",
+            f"int indegree, const int* sources, const int* source_weights, int outdegree, const int* targets, {weighted}",
+        ),
+    ):
+        yield Call(name, f"{COMM}, {parameters}, {made}", family, handler="name_part(comm, made, @)", trusted=True)
+    parameters = f"{COMM}, MPI_Group group, int tag, {made}"
+    yield Call("Comm_create_group", parameters, family, handler="name_group(comm, tag, made, @)", trusted=True)
+    for name in ("Comm_free", "Comm_disconnect"):
+        yield Call(name, "MPI_Comm* freed", family, handler="forget_communicator(freed, @)", trusted=True)
+
+
+# In a handler, `@` stands for the MPI's own call, with the arguments as they are by then.
+CALLS = [
+    *point_to_point(),
+    *probes_and_requests(),
+    *collectives(),
+    *local(),
+    *files(),
+    *one_sided(),
+    *bookkeeping(),
+]

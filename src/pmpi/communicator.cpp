@@ -1,0 +1,136 @@
+#include "pmpi/communicator.hpp"
+
+#include <numeric>
+#include <vector>
+
+#include "pmpi/errors.hpp"
+
+namespace gpurun::pmpi {
+namespace {
+
+using staging::mix;
+
+auto& named = *new std::unordered_map<MPI_Comm, std::shared_ptr<Communicator>>;
+Communicator* last_used;
+MPI_Group world_group;
+
+void add(MPI_Comm comm, uint64_t name) {
+  last_used = nullptr;
+  named[comm] = std::make_shared<Communicator>(comm, name);
+}
+
+/// Stands for the world ranks of the first `count` members of `comm`, or of all if there are fewer.
+uint64_t name_of_members(MPI_Comm comm, int count) {
+  MPI_Group group{};
+  int size = 0;
+  check(real.Comm_group(comm, &group));
+  check(real.Group_size(group, &size));
+  std::vector<int> ranks(std::min(size, count));
+  std::vector<int> in_world(ranks.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  check(real.Group_translate_ranks(group, static_cast<int>(ranks.size()), ranks.data(), world_group, in_world.data()));
+  real.Group_free(&group);
+  return std::accumulate(in_world.begin(), in_world.end(), uint64_t{1}, mix);
+}
+
+template <class Name>
+int name_after(MPI_Comm parent, const MPI_Comm* made, Proceed proceed, Name name) {
+  const int code = proceed();
+  if (session.bypass == nullptr || code != MPI_SUCCESS) return code;
+  const Exclusive exclusive;
+  Communicator* known = Communicator::of(parent);
+  if (known == nullptr) return code;
+  const uint64_t child = name(*known);
+  if (*made != MPI_COMM_NULL) add(*made, child);
+  return code;
+}
+
+}  // namespace
+
+Communicator::~Communicator() {
+  if (group_ && !session.finalised) real.Group_free(&*group_);
+}
+
+Communicator* Communicator::of(MPI_Comm comm) {
+  if (last_used != nullptr && last_used->handle_ == comm) return last_used;
+  const auto found = named.find(comm);
+  return found != named.end() ? last_used = found->second.get() : nullptr;
+}
+
+void Communicator::name_world() {
+  check(real.Comm_group(MPI_COMM_WORLD, &world_group));
+  add(MPI_COMM_WORLD, 1);
+}
+
+void Communicator::refresh_members() {
+  if (!group_) {
+    check(real.Comm_group(handle_, &group_.emplace()));
+    check(real.Group_size(*group_, &size_));
+  }
+  const staging::Node& node = session.bypass->node;
+  const int count = node.member_count();
+  bool all_written = true;
+  for (int member = members_seen_; member < count; ++member) {
+    const int in_world = node.member(member).world_rank_plus_one - 1;
+    int rank = MPI_UNDEFINED;
+    if (in_world >= 0) check(real.Group_translate_ranks(world_group, 1, &in_world, *group_, &rank));
+    if (rank != MPI_UNDEFINED) members_[rank] = member;
+    all_written = all_written && in_world >= 0;
+    if (all_written) members_seen_ = member + 1;
+  }
+}
+
+int Communicator::member_of(int rank) {
+  refresh_members();
+  const auto found = members_.find(rank);
+  return found != members_.end() ? found->second : -1;
+}
+
+bool Communicator::on_one_node() {
+  refresh_members();
+  return std::ssize(members_) == size_;
+}
+
+void Communicator::outlive_handle() {
+  refresh_members();
+  handle_ = MPI_COMM_NULL;
+}
+
+int name_copy(MPI_Comm parent, const MPI_Comm* made, Proceed proceed) {
+  return name_after(parent, made, proceed, [](Communicator& known) { return known.next_child(0); });
+}
+
+// The parts of one split have different first members.
+int name_part(MPI_Comm parent, const MPI_Comm* made, Proceed proceed) {
+  return name_after(parent, made, proceed, [&](Communicator& known) {
+    return mix(known.next_child(0), *made != MPI_COMM_NULL ? name_of_members(*made, 1) : 0);
+  });
+}
+
+int name_group(MPI_Comm parent, int tag, const MPI_Comm* made, Proceed proceed) {
+  return name_after(parent, made, proceed, [&](Communicator& known) {
+    return *made != MPI_COMM_NULL ? known.next_child(mix(name_of_members(*made, INT32_MAX), tag)) : 0;
+  });
+}
+
+// Attribute callbacks may still use the communicator while it is freed, and afterwards another thread may
+// be given the same handle. So its name goes late, and only if that handle still has it.
+int forget_communicator(const MPI_Comm* freed, Proceed proceed) {
+  if (session.bypass == nullptr || freed == nullptr) return proceed();
+  MPI_Comm comm = *freed;
+  std::shared_ptr<Communicator> known;
+  {
+    const Exclusive exclusive;
+    if (Communicator* found = Communicator::of(comm)) known = found->shared_from_this();
+    if (known) known->on_one_node();
+  }
+  const int code = proceed();
+  if (!known || code != MPI_SUCCESS) return code;
+  const Exclusive exclusive;
+  if (Communicator::of(comm) == known.get()) named.erase(comm);
+  last_used = nullptr;
+  known->outlive_handle();
+  return code;
+}
+
+}  // namespace gpurun::pmpi

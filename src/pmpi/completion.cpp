@@ -1,0 +1,176 @@
+#include "pmpi/completion.hpp"
+
+#include <thread>
+
+namespace gpurun::pmpi {
+namespace {
+
+/// One call to the MPI about a batch.
+struct Answer {
+  int code;
+  bool finished;
+};
+
+bool in_status(int code) {
+  int error_class = MPI_SUCCESS;
+  if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
+  return error_class == MPI_ERR_IN_STATUS;
+}
+
+/// Asks until `question(batch, shadows, ask)` is finished, or just once if the call does not wait.
+/// Errors of gpurun's own finding come back as `own_error`, or as themselves if that is MPI_SUCCESS.
+template <class Untracked, class Question>
+int complete(Ask ask, int count, MPI_Request* requests, int own_error, Untracked untracked, Question question) {
+  Exclusive exclusive;
+  Batch batch(ask, count, requests);
+  if (!batch.tracked()) {
+    exclusive.release();
+    return reaping(untracked());
+  }
+  const Ask each = ask == Ask::wait && batch.must_poll() ? Ask::test : ask;
+  int raised = MPI_SUCCESS;
+  for (unsigned round = 1;; ++round) {
+    MPI_Request* shadows = batch.shadows();
+    // With one thread there is no lock, and the MPI may call the program back.
+    if (!session.threads) exclusive.release();
+    const Answer answer = question(batch, shadows, each);
+    exclusive.acquire();
+    const int error = batch.conclude(answer.code);
+    exclusive.release();
+    if (answer.code != MPI_SUCCESS) raised = answer.code;
+    if (raised == MPI_SUCCESS && error != MPI_SUCCESS) {
+      raised = batch.raise(error);
+      if (own_error != MPI_SUCCESS) raised = own_error;
+    }
+    if (answer.finished || ask != Ask::wait) return reaping(raised);
+    constexpr unsigned rounds_between_yields = 256;
+    if (session.threads && round % rounds_between_yields == 0) std::this_thread::yield();
+    exclusive.acquire();
+  }
+}
+
+int ask_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+  if (ask == Ask::wait) return real.Wait(request, status);
+  return ask == Ask::test ? real.Test(request, flag, status) : real.Request_get_status(*request, flag, status);
+}
+
+int ask_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
+  if (ask == Ask::wait) return real.Waitany(count, requests, index, status);
+  return (ask == Ask::test ? real.Testany : real.Request_get_status_any)(count, requests, index, flag, status);
+}
+
+int ask_some(Ask ask, int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  const auto call = ask == Ask::wait ? real.Waitsome : ask == Ask::test ? real.Testsome : real.Request_get_status_some;
+  return call(count, requests, done, indices, statuses);
+}
+
+int ask_all(Ask ask, int count, MPI_Request* requests, int* flag, MPI_Status* statuses) {
+  if (ask == Ask::wait) return real.Waitall(count, requests, statuses);
+  return (ask == Ask::test ? real.Testall : real.Request_get_status_all)(count, requests, flag, statuses);
+}
+
+/// Tells the batch of one of several statuses. Each has its error set, in case gpurun finds one in another.
+void note(Batch& batch, int index, MPI_Status& status, int code) {
+  if (code == MPI_SUCCESS) status.MPI_ERROR = MPI_SUCCESS;
+  if (status.MPI_ERROR != MPI_ERR_PENDING) batch.completed(index, status, status.MPI_ERROR != MPI_SUCCESS);
+}
+
+/// MPI_Waitall as a series of MPI_Testsome, so that each request is finished as soon as it completes.
+class PiecemealWait {
+ public:
+  PiecemealWait(int count, MPI_Status* statuses)
+      : count_(count), left_(count), statuses_(statuses), indices_(count), found_(count) {
+    std::fill_n(statuses, count, empty_status());
+  }
+
+  Answer ask(Batch& batch, MPI_Request* shadows) {
+    int done = 0;
+    const int code = real.Testsome(count_, shadows, &done, indices_.data(), found_.data());
+    if (code != MPI_SUCCESS && !in_status(code)) return {code, true};
+    for (int each = 0; done != MPI_UNDEFINED && each < done; ++each, --left_) {
+      note(batch, indices_[each], statuses_[indices_[each]] = found_[each], code);
+    }
+    return {code, left_ == 0 || (done == MPI_UNDEFINED && !batch.any_hidden())};
+  }
+
+ private:
+  static MPI_Status empty_status() {
+    MPI_Status status{};
+    status.MPI_SOURCE = MPI_ANY_SOURCE;
+    status.MPI_TAG = MPI_ANY_TAG;
+    return status;
+  }
+
+  int count_;
+  int left_;
+  MPI_Status* statuses_;
+  ShortArray<int> indices_;
+  ShortArray<MPI_Status> found_;
+};
+
+}  // namespace
+
+int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+  MPI_Status own_status;
+  MPI_Status& result = status != MPI_STATUS_IGNORE && status != nullptr ? *status : own_status;
+  const auto untracked = [&] { return ask_one(ask, request, flag, status); };
+  return complete(ask, 1, request, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadow, Ask each) {
+    int done = static_cast<int>(each == Ask::wait);
+    const int code = batch.any_hidden() ? MPI_SUCCESS : ask_one(each, shadow, &done, &result);
+    if (done != 0) batch.completed(0, result, code != MPI_SUCCESS);
+    if (flag != nullptr) *flag = done;
+    return Answer{code, done != 0 || code != MPI_SUCCESS};
+  });
+}
+
+int complete_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
+  MPI_Status own_status;
+  MPI_Status& result = status != MPI_STATUS_IGNORE && status != nullptr ? *status : own_status;
+  const auto untracked = [&] { return ask_any(ask, count, requests, index, flag, status); };
+  return complete(ask, count, requests, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadows, Ask each) {
+    int done = static_cast<int>(each == Ask::wait);
+    *index = MPI_UNDEFINED;
+    const int code = ask_any(each, count, shadows, index, &done, &result);
+    if (*index != MPI_UNDEFINED) batch.completed(*index, result, code != MPI_SUCCESS);
+    if (*index == MPI_UNDEFINED && batch.any_hidden()) done = 0;
+    if (flag != nullptr) *flag = done;
+    return Answer{code, done != 0 || code != MPI_SUCCESS};
+  });
+}
+
+int complete_some(Ask ask, int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  const bool ignored = statuses == MPI_STATUSES_IGNORE || statuses == nullptr;
+  ShortArray<MPI_Status> own_statuses(ignored ? count : 0);
+  MPI_Status* results = ignored ? own_statuses.data() : statuses;
+  const auto untracked = [&] { return ask_some(ask, count, requests, done, indices, statuses); };
+  return complete(ask, count, requests, MPI_ERR_IN_STATUS, untracked,
+                  [&](Batch& batch, MPI_Request* shadows, Ask each) {
+                    const int code = ask_some(each, count, shadows, done, indices, results);
+                    if (code != MPI_SUCCESS && !in_status(code)) return Answer{code, true};
+                    if (*done == MPI_UNDEFINED && batch.any_hidden()) *done = 0;
+                    for (int at = 0; *done != MPI_UNDEFINED && at < *done; ++at)
+                      note(batch, indices[at], results[at], code);
+                    return Answer{code, *done != 0};
+                  });
+}
+
+int complete_all(Ask ask, int count, MPI_Request* requests, int* flag, MPI_Status* statuses) {
+  const bool ignored = statuses == MPI_STATUSES_IGNORE || statuses == nullptr;
+  ShortArray<MPI_Status> own_statuses(ignored ? count : 0);
+  MPI_Status* results = ignored ? own_statuses.data() : statuses;
+  std::optional<PiecemealWait> piecemeal;
+  const auto untracked = [&] { return ask_all(ask, count, requests, flag, statuses); };
+  return complete(ask, count, requests, MPI_ERR_IN_STATUS, untracked,
+                  [&](Batch& batch, MPI_Request* shadows, Ask each) {
+                    if (each != ask)
+                      return (piecemeal ? *piecemeal : piecemeal.emplace(count, results)).ask(batch, shadows);
+                    int done = static_cast<int>(each == Ask::wait);
+                    const int code = batch.any_hidden() ? MPI_SUCCESS : ask_all(each, count, shadows, &done, results);
+                    const bool reported = code == MPI_SUCCESS ? done != 0 : in_status(code);
+                    for (int index = 0; reported && index < count; ++index) note(batch, index, results[index], code);
+                    if (flag != nullptr) *flag = done;
+                    return Answer{code, true};
+                  });
+}
+
+}  // namespace gpurun::pmpi

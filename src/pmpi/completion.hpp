@@ -1,0 +1,28 @@
+#pragma once
+
+#include "pmpi/batch.hpp"
+
+/// The Wait, Test and Request_get_status families, and requests that the program lets go of.
+namespace gpurun::pmpi {
+
+int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status);
+int complete_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status);
+int complete_some(Ask ask, int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses);
+int complete_all(Ask ask, int count, MPI_Request* requests, int* flag, MPI_Status* statuses);
+
+int cancel(MPI_Request* request);
+int free_request(MPI_Request* request);
+
+/// Finishes those abandoned requests that are complete.
+void reap_abandoned();
+/// Before MPI_Finalize, sees to it that no abandoned send still depends on this rank.
+void finish_abandoned();
+
+/// For calls from which the program may learn that a request that it has freed is complete.
+inline int reaping(int code) {
+  if (operations.any_abandoned.load(std::memory_order_relaxed)) reap_abandoned();
+  return code;
+}
+inline int then_reap(Proceed proceed) { return reaping(proceed()); }
+
+}  // namespace gpurun::pmpi

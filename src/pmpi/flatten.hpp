@@ -1,0 +1,17 @@
+#pragma once
+
+#include "pmpi/mpi.hpp"
+#include "staging/layout.hpp"
+
+namespace gpurun::pmpi {
+
+struct Flattened {
+  staging::Layout layout;
+  /// The predefined type that all its bytes are, if there is just one and it has no holes; else MPI_DATATYPE_NULL.
+  MPI_Datatype basic;
+};
+
+/// Follows a datatype's constructors down to the bytes that it covers.
+Flattened flatten(MPI_Datatype type);
+
+}  // namespace gpurun::pmpi

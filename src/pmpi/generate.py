@@ -1,0 +1,109 @@
+"""Writes files from the table of calls: generate.py OUTPUT..., each named as a key of WRITERS."""
+
+import re
+import sys
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+
+from calls import CALLS, Call
+
+NOTICE = "Generated from src/pmpi/calls.py."
+# Arguments that say nothing about the buffers.
+NOT_FOR_RULES = {"request", "status", "info", "file", "offset", "win", "disp"}
+
+
+def member(call: Call) -> str:
+    return call.name if call.prefix == "MPI" else call.symbol
+
+
+def stubs() -> str:
+    """Exports that know no ABI: every MPI argument is an integer or a pointer, and is passed on as one word."""
+    lines = [f"// {NOTICE}", '#include "preload/dispatch.h"', ""]
+    lines += [f"const int gpurun_call_count = {len(CALLS)};", f"struct gpurun_route gpurun_routes[{len(CALLS)}];"]
+    for index, call in enumerate(CALLS):
+        words = [f"a{number}" for number in range(len(call.arguments))]
+        declared = ", ".join(f"uintptr_t {word}" for word in words) or "void"
+        for symbol, entrance in ((call.symbol, "GPURUN_PUBLIC"), (f"P{call.symbol}", "GPURUN_PROFILING")):
+            target = f"((int (*)({declared}))gpurun_target({index}, {entrance}))"
+            lines.append(f"GPURUN_EXPORT int {symbol}({declared}) {{ return {target}({', '.join(words)}); }}")
+            # A program that links its MPI ahead of this library reaches the stub by a name that the MPI has not.
+            lines.append(f'GPURUN_EXPORT int gpurun_{symbol}({declared}) __attribute__((alias("{symbol}")));')
+    lines += ["const char* const gpurun_call_names[] = {", *(f'    "P{call.symbol}",' for call in CALLS), "};"]
+    return "\n".join(lines)
+
+
+def served_calls() -> str:
+    lines = [f"// {NOTICE}", "#pragma once", "#define GPURUN_SERVED_CALLS(X) \\"]
+    for call in CALLS:
+        lines.append(f'  X({member(call)}, "P{call.symbol}", ({", ".join(kind for kind, _ in call.arguments)})) \\')
+    return "\n".join([*lines, ""])
+
+
+def entry(call: Call) -> str:
+    names = [name for _, name in call.arguments]
+    real = f"real.{member(call)}({', '.join(names)})"
+    proceed = f"[&] {{ return {real}; }}"
+    handle = next((name for name in ("comm", "win", "file") if name in names), "")
+    blamed = f"Blame::{handle}({handle})" if handle else "Blame::comm(MPI_COMM_WORLD)"
+    if call.rule:
+        told = [name for name in names if name not in NOT_FOR_RULES and (name, call.rule) != ("op", "put")]
+        proceed = f"StagedCall{{[&](HostBuffers& host) {{ rules::{call.rule}(host, {', '.join(told)}); }}, {proceed}}}"
+    request = "request" if "request" in names else "nullptr"
+    comm = "comm" if "comm" in names else "MPI_COMM_NULL"
+    handler = (
+        call.handler
+        or {
+            "blocking": f"run_blocking({comm}, @)",
+            "request": f"run_with_request({comm}, request, @)",
+            "persistent": "run_persistent(comm, request, @)",
+            "split": "begin_split(file, buf, @)",
+            "epoch": f"run_in_epoch(win, rank, {request}, @)",
+        }[call.ending]
+    )
+    declared = ", ".join(f"{kind} {name}" for kind, name in call.arguments)
+    lines = [f"int serve_{member(call)}({declared}) {{"]
+    if not call.always:
+        lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
+    lines.append(f'  return guarded("{call.symbol}", {blamed}, [&] {{ return {handler.replace("@", proceed)}; }});')
+    return "\n".join([*lines, "}"])
+
+
+def entries() -> str:
+    lines = [f"// {NOTICE}", '#include "pmpi/entry.hpp"', "namespace gpurun::pmpi {", "namespace {"]
+    lines += [*map(entry, CALLS), "}", "const Entry* entries() {", "  static const Entry table[] = {"]
+    lines += [f"    reinterpret_cast<Entry>(serve_{member(call)})," for call in CALLS]
+    return "\n".join([*lines, "  };", "  return table;", "}", "}"])
+
+
+def manual_page() -> str:
+    lines = [
+        f"<!-- {NOTICE} -->",
+        "# MPI calls",
+        "",
+        "How each call that takes a buffer is served when the buffer is in device memory.",
+        "[Device buffers](buffers.md) explains the paths and the refusals.",
+        "",
+        "- A call's large-count twin (`_c`) is served in the same way, and so are Open MPI 4's `MPIX_*_init` calls.",
+        "- A call that the MPI lacks stays missing.",
+        "- The last column is what `--buffers=auto` does on a CUDA-aware MPI.",
+    ]
+    listed = [call for call in CALLS if call.served and not call.large and call.prefix == "MPI"]
+    for family, calls in groupby(listed, lambda call: call.family):
+        lines += ["", f"## {family}", "", "| Call | Served | On a CUDA-aware MPI |", "|---|---|---|"]
+        for call in calls:
+            aware = "left to the MPI" if call.trusted else re.sub(";.*", "", call.served)
+            lines.append(f"| `{call.symbol}` | {call.served} | {aware} |")
+    return "\n".join(lines)
+
+
+WRITERS: dict[str, Callable[[], str]] = {
+    "stubs.c": stubs,
+    "served_calls.hpp": served_calls,
+    "entries.cpp": entries,
+    "calls.md": manual_page,
+}
+
+if __name__ == "__main__":
+    for output in map(Path, sys.argv[1:]):
+        output.write_text(WRITERS[output.name]() + "\n")

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+
+#include "pmpi/served_calls.hpp"
+
+/// The program's MPI. A back end is built with one ABI's header, and links no MPI.
+namespace gpurun::pmpi {
+
+void* find_in_mpi(const char* name);
+
+#ifdef OPEN_MPI
+// Open MPI's constants are the addresses of objects in its library, which may be out of the linker's sight.
+#undef OMPI_PREDEFINED_GLOBAL
+#define OMPI_PREDEFINED_GLOBAL(type, global)                                            \
+  ([] {                                                                                 \
+    static const auto handle = static_cast<type>(::gpurun::pmpi::find_in_mpi(#global)); \
+    return handle;                                                                      \
+  }())
+
+inline int64_t bytes_in(const MPI_Status& status) { return static_cast<int64_t>(status._ucount); }
+inline bool was_cancelled(const MPI_Status& status) { return status._cancelled != 0; }
+inline void set_bytes(MPI_Status& status, int64_t bytes) { status._ucount = bytes; }
+#else
+inline int64_t bytes_in(const MPI_Status& status) {
+  return int64_t{static_cast<uint32_t>(status.count_hi_and_cancelled) >> 1} << 32 |
+         static_cast<uint32_t>(status.count_lo);
+}
+inline bool was_cancelled(const MPI_Status& status) { return (status.count_hi_and_cancelled & 1) != 0; }
+inline void set_bytes(MPI_Status& status, int64_t bytes) {
+  status.count_lo = static_cast<int>(bytes);
+  status.count_hi_and_cancelled = static_cast<int>(bytes >> 32 << 1);
+}
+#endif
+
+#define GPURUN_HELPER_CALLS(X)  \
+  X(Abort)                      \
+  X(Cart_shift)                 \
+  X(Cartdim_get)                \
+  X(Comm_call_errhandler)       \
+  X(Comm_get_attr)              \
+  X(Comm_get_parent)            \
+  X(Comm_group)                 \
+  X(Comm_rank)                  \
+  X(Comm_remote_size)           \
+  X(Comm_size)                  \
+  X(Comm_test_inter)            \
+  X(Dist_graph_neighbors_count) \
+  X(Error_class)                \
+  X(File_call_errhandler)       \
+  X(Graph_neighbors_count)      \
+  X(Group_free)                 \
+  X(Group_size)                 \
+  X(Group_translate_ranks)      \
+  X(Pack_external_size)         \
+  X(Query_thread)               \
+  X(Topo_test)                  \
+  X(Type_commit)                \
+  X(Type_contiguous)            \
+  X(Type_create_struct)         \
+  X(Type_get_contents)          \
+  X(Type_get_envelope)          \
+  X(Type_get_extent_x)          \
+  X(Type_get_true_extent_x)     \
+  X(Type_size_x)                \
+  X(Win_call_errhandler)
+
+/// The MPI's own functions. Those that it lacks are null, and the program cannot have called them.
+struct Real {
+  // NOLINTBEGIN(bugprone-macro-parentheses)
+#define GPURUN_SERVED_MEMBER(name, symbol, parameters) int(*name) parameters;
+#define GPURUN_HELPER_MEMBER(name) decltype(&PMPI_##name) name;
+  // NOLINTEND(bugprone-macro-parentheses)
+  GPURUN_SERVED_CALLS(GPURUN_SERVED_MEMBER)
+  GPURUN_HELPER_CALLS(GPURUN_HELPER_MEMBER)
+  int (*Type_get_envelope_c)(MPI_Datatype, MPI_Count*, MPI_Count*, MPI_Count*, MPI_Count*, int*);
+  int (*Type_get_contents_c)(MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int*, MPI_Aint*, MPI_Count*,
+                             MPI_Datatype*);
+};
+
+extern Real real;
+
+inline bool fits_int(MPI_Count count) { return count == static_cast<int>(count); }
+
+}  // namespace gpurun::pmpi

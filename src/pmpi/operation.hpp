@@ -1,0 +1,103 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "pmpi/communicator.hpp"
+#include "pmpi/host_buffers.hpp"
+
+namespace gpurun::pmpi {
+
+enum class SendMode { standard, synchronous, ready, buffered };
+
+/// The arguments of a send or a receive.
+struct Message {
+  const void* buffer;
+  MPI_Count count;
+  MPI_Datatype type;
+  int rank;
+  int tag;
+  MPI_Comm comm;
+
+  [[nodiscard]] Elements elements() const { return {buffer, count, type}; }
+};
+
+/// What gpurun keeps beside one of the MPI's requests.
+struct Operation {
+  enum class Role { other, send, receive };
+
+  /// How the MPI completed it.
+  struct Outcome {
+    MPI_Status status;
+    bool failed;
+  };
+
+  Role role = Role::other;
+  bool persistent = false;
+  bool active = false;
+  /// The request that does the work. A persistent send that is bypassed has its marker's here.
+  MPI_Request work{};
+  std::shared_ptr<HostBuffers> buffers;
+  /// An error of gpurun's own finding, for the call that completes the request.
+  int error = MPI_SUCCESS;
+
+  Message message{};
+  std::shared_ptr<Communicator> named;
+  /// Puts off MPI_Type_free while `message` needs the type.
+  std::shared_ptr<void> type_keeper;
+
+  SendMode mode{};
+  /// It is a marker, or an empty message that was counted.
+  bool counted_on = false;
+  std::optional<staging::Outbox::Loan> loan;
+  /// The send of an MPI_Isendrecv.
+  std::optional<MPI_Request> companion;
+
+  /// In the list of receives that may yet turn out to have matched a marker.
+  bool listed = false;
+  Operation* earlier = nullptr;
+  Operation* later = nullptr;
+  std::optional<Outcome> outcome;
+  /// The size of the payload that came in place of a marker.
+  std::optional<int64_t> delivered;
+};
+
+/// The side table. Requests stay the MPI's own handles. Use it within an Exclusive.
+class Operations {
+  using Table = std::unordered_map<MPI_Request, Operation>;
+
+ public:
+  Operation* find(MPI_Request request) {
+    if (table_.empty()) return nullptr;
+    const auto found = table_.find(request);
+    return found != table_.end() ? &found->second : nullptr;
+  }
+
+  Operation& add(MPI_Request request, Operation::Role role, bool persistent);
+  void erase(MPI_Request request);
+  void rename(MPI_Request before, MPI_Request after);
+
+  /// Lists a receive that has just been posted.
+  void list(Operation& receive);
+  void unlist(Operation& receive);
+  [[nodiscard]] Operation* first_listed() const { return first_; }
+
+  /// Gives `keeper` to each send or receive that uses `type`.
+  bool keep_type(MPI_Datatype type, FunctionRef<std::shared_ptr<void>()> keeper);
+
+  /// Requests that the program freed while they were active, and that gpurun sees to their end.
+  std::vector<MPI_Request> abandoned;
+  std::atomic<bool> any_abandoned = false;
+
+ private:
+  Table table_;
+  /// Reused, to spare each host receive an allocation.
+  std::vector<Table::node_type> spare_;
+  Operation* first_ = nullptr;
+  Operation* last_ = nullptr;
+};
+
+extern Operations& operations;
+
+int free_type(MPI_Datatype* type);
+
+}  // namespace gpurun::pmpi

@@ -1,0 +1,245 @@
+#include "pmpi/receives.hpp"
+
+#include <thread>
+
+#include "pmpi/completion.hpp"
+#include "pmpi/markers.hpp"
+#include "pmpi/sends.hpp"
+
+namespace gpurun::pmpi {
+namespace {
+
+/// What a matched probe found behind a marker.
+struct Claim {
+  std::shared_ptr<Communicator> named;
+  staging::Arrival arrival;
+};
+
+auto& claims = *new std::unordered_map<MPI_Message, Claim>;
+
+#define GPURUN_RECEIVE(call, message, ...)                                                            \
+  (fits_int((message).count)                                                                          \
+       ? real.call(const_cast<void*>((message).buffer), (message).count, (message).type, __VA_ARGS__) \
+       : real.call##_c(const_cast<void*>((message).buffer), (message).count, (message).type, __VA_ARGS__))
+
+Communicator* named_for(const Message& message) {
+  return session.bypass != nullptr && message.rank != MPI_PROC_NULL ? Communicator::of(message.comm) : nullptr;
+}
+
+/// Makes `message` describe host memory. Null if it already did.
+std::shared_ptr<HostBuffers> stage(Message& message, Communicator* named) {
+  if (message.rank == MPI_PROC_NULL || !may_be_on_device(message.elements())) return nullptr;
+  auto buffers = std::make_shared<HostBuffers>(message.comm);
+  if (bypass_is_likely(message, named)) buffers->leave_unpinned();
+  buffers->stage_anywhere(message.buffer, message.count, message.type, Use::written, Shape::packed);
+  return buffers->empty() ? nullptr : buffers;
+}
+
+Operation& track(MPI_Request request, bool persistent, const Message& message, Communicator* named,
+                 std::shared_ptr<HostBuffers> buffers) {
+  Operation& operation = operations.add(request, Operation::Role::receive, persistent);
+  operation.message = message;
+  operation.buffers = std::move(buffers);
+  if (named != nullptr) operation.named = named->shared_from_this();
+  return operation;
+}
+
+/// Finishes a blocking receive, which is the latest to have been posted.
+int finish_blocking(const Message& message, Communicator* named, HostBuffers* buffers, MPI_Status& status, int code) {
+  int error_class = MPI_SUCCESS;
+  if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
+  if (code != MPI_SUCCESS && error_class != MPI_ERR_TRUNCATE) return code;
+  if (buffers == nullptr && (named == nullptr || bytes_in(status) != 0)) return reaping(code);
+  Operation operation;
+  operation.message = message;
+  operation.outcome = {status, code != MPI_SUCCESS};
+  operation.buffers = {std::shared_ptr<void>(), buffers};
+  {
+    const Exclusive exclusive;
+    staging::Deliveries deliveries;
+    if (named != nullptr && code == MPI_SUCCESS) {
+      operation.named = named->shared_from_this();
+      if (const auto arrival = offer_behind(*named, status, nullptr, true, deliveries))
+        deliver(operation, *arrival, deliveries);
+    }
+    settle(operation, deliveries);
+    deliveries.finish();
+  }
+  patch(status, operation);
+  return reaping(operation.error != MPI_SUCCESS ? Blame::comm(message.comm).raise(operation.error) : code);
+}
+
+MPI_Status& or_own(MPI_Status* status, MPI_Status& own) {
+  return status != MPI_STATUS_IGNORE && status != nullptr ? *status : own;
+}
+
+// With threads, receives are posted and completed under the lock, which keeps their order known.
+bool may_block(const Communicator* named) { return named == nullptr || (!session.threads && !senders_may_wait()); }
+
+int wait(MPI_Request& request, MPI_Status* status) { return complete_one(Ask::wait, &request, nullptr, status); }
+
+/// Starts both halves of an exchange, or neither.
+void post_both(const Message& out, const Message& in, bool replace, MPI_Request& sending, MPI_Request& receiving) {
+  if (replace) {
+    check(send_snapshot(out, &sending));
+    const int code = post_receive(in, &receiving);
+    if (code != MPI_SUCCESS) free_request(&sending);
+    return check(code);
+  }
+  check(post_receive(in, &receiving));
+  try {
+    check(send(SendMode::standard, out, &sending));
+  } catch (...) {
+    cancel(&receiving);
+    wait(receiving, MPI_STATUS_IGNORE);
+    throw;
+  }
+}
+
+bool either_on_device(const Message& out, const Message& in) {
+  return device::loaded_driver() != nullptr && (may_be_on_device(out.elements()) || may_be_on_device(in.elements()));
+}
+
+}  // namespace
+
+int receive(const Message& message, MPI_Status* status) {
+  Exclusive exclusive;
+  Communicator* named = named_for(message);
+  if (!may_block(named)) {
+    exclusive.release();
+    MPI_Request request{};
+    check(post_receive(message, &request));
+    return wait(request, status);
+  }
+  Message staged = message;
+  const auto buffers = stage(staged, named);
+  exclusive.release();
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  const int code = GPURUN_RECEIVE(Recv, staged, message.rank, message.tag, message.comm, &result);
+  return finish_blocking(message, named, buffers.get(), result, code);
+}
+
+int post_receive(const Message& message, MPI_Request* request) {
+  const Exclusive exclusive;
+  Communicator* named = named_for(message);
+  Message staged = message;
+  auto buffers = stage(staged, named);
+  const int code = GPURUN_RECEIVE(Irecv, staged, message.rank, message.tag, message.comm, request);
+  if (code != MPI_SUCCESS || (named == nullptr && !buffers)) return code;
+  Operation& operation = track(*request, false, message, named, std::move(buffers));
+  if (named != nullptr) operations.list(operation);
+  return code;
+}
+
+int receive_init(const Message& message, MPI_Request* request) {
+  const Exclusive exclusive;
+  Communicator* named = named_for(message);
+  Message staged = message;
+  auto buffers = stage(staged, named);
+  const int code = GPURUN_RECEIVE(Recv_init, staged, message.rank, message.tag, message.comm, request);
+  if (code == MPI_SUCCESS && (named != nullptr || buffers)) track(*request, true, message, named, std::move(buffers));
+  return code;
+}
+
+int probe(int source, int tag, MPI_Comm comm, int* flag, MPI_Message* matched, MPI_Status* status) {
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  Exclusive exclusive;
+  Communicator* named = named_for({.rank = source, .comm = comm});
+  int found = 1;
+  if (flag == nullptr && may_block(named)) {
+    exclusive.release();
+    check(matched != nullptr ? real.Mprobe(source, tag, comm, matched, &result)
+                             : real.Probe(source, tag, comm, &result));
+    exclusive.acquire();
+  } else {
+    for (;; exclusive.acquire()) {
+      if (named != nullptr) relieve_senders();
+      check(matched != nullptr ? real.Improbe(source, tag, comm, &found, matched, &result)
+                               : real.Iprobe(source, tag, comm, &found, &result));
+      if (found != 0 || flag != nullptr) break;
+      exclusive.release();
+      if (session.threads) std::this_thread::yield();
+    }
+  }
+  if (flag != nullptr) *flag = found;
+  if (found == 0 || named == nullptr) return MPI_SUCCESS;
+  staging::Deliveries deliveries;
+  if (const auto arrival = offer_behind(*named, result, nullptr, matched != nullptr, deliveries)) {
+    set_bytes(result, arrival->offer->bytes);
+    if (matched != nullptr) claims[*matched] = {named->shared_from_this(), *arrival};
+  }
+  deliveries.finish();
+  return MPI_SUCCESS;
+}
+
+int post_matched(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* matched, MPI_Request* request) {
+  const Exclusive exclusive;
+  const bool nobody = matched == nullptr || *matched == MPI_MESSAGE_NO_PROC || *matched == MPI_MESSAGE_NULL;
+  const Message message{buffer, count, type, nobody ? MPI_PROC_NULL : MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_NULL};
+  const auto claim = nobody ? claims.end() : claims.find(*matched);
+  Message staged = message;
+  auto buffers = claim == claims.end() ? stage(staged, nullptr) : nullptr;
+  const int code = GPURUN_RECEIVE(Imrecv, staged, matched, request);
+  if (code == MPI_SUCCESS && buffers) track(*request, false, message, nullptr, std::move(buffers));
+  if (code != MPI_SUCCESS || claim == claims.end()) return code;
+
+  const Claim taken = claims.extract(claim).mapped();
+  staging::Deliveries deliveries;
+  deliver(track(*request, false, message, taken.named.get(), nullptr), taken.arrival, deliveries);
+  deliveries.finish();
+  return code;
+}
+
+int receive_matched(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* matched, MPI_Status* status) {
+  const Message message{buffer, count, type};
+  Exclusive exclusive;
+  const bool claimed = matched != nullptr && claims.contains(*matched);
+  exclusive.release();
+  if (!claimed && !may_be_on_device(message.elements())) return GPURUN_RECEIVE(Mrecv, message, matched, status);
+  MPI_Request request{};
+  check(post_matched(buffer, count, type, matched, &request));
+  return wait(request, status);
+}
+
+int exchange(const Message& out, const Message& in, bool replace, MPI_Status*& status, Proceed proceed) {
+  Exclusive exclusive;
+  Communicator* named = session.bypass != nullptr ? Communicator::of(in.comm) : nullptr;
+  const bool as_it_is = may_block(named) && !either_on_device(out, in);
+  exclusive.release();
+  if (as_it_is) {
+    MPI_Status own_status;
+    MPI_Status& result = or_own(status, own_status);
+    status = &result;
+    const int code = as_nested(proceed);
+    status = nullptr;
+    if (named == nullptr) return code;
+    int error_class = MPI_SUCCESS;
+    if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
+    if (code == MPI_SUCCESS || error_class == MPI_ERR_TRUNCATE) count_if_empty(out);
+    return finish_blocking(in, named, nullptr, result, code);
+  }
+  MPI_Request sending{};
+  MPI_Request receiving{};
+  post_both(out, in, replace, sending, receiving);
+  const int code = wait(receiving, status);
+  const int sent = wait(sending, MPI_STATUS_IGNORE);
+  return code != MPI_SUCCESS ? code : sent;
+}
+
+int post_exchange(const Message& out, const Message& in, bool replace, MPI_Request* request, Proceed proceed) {
+  Exclusive exclusive;
+  const bool named = session.bypass != nullptr && Communicator::of(in.comm) != nullptr;
+  exclusive.release();
+  if (!named && !either_on_device(out, in)) return as_nested(proceed);
+  if (in.rank == MPI_PROC_NULL) return send(SendMode::standard, out, request);
+  MPI_Request sending{};
+  post_both(out, in, replace, sending, *request);
+  exclusive.acquire();
+  Operation* receiving = operations.find(*request);
+  (receiving != nullptr ? *receiving : track(*request, false, in, nullptr, nullptr)).companion = sending;
+  return MPI_SUCCESS;
+}
+
+}  // namespace gpurun::pmpi

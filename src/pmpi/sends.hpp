@@ -1,0 +1,22 @@
+#pragma once
+
+#include "pmpi/operation.hpp"
+
+namespace gpurun::pmpi {
+
+/// Blocks if there is no `request`.
+int send(SendMode mode, const Message& message, MPI_Request* request);
+int send_init(SendMode mode, const Message& message, MPI_Request* request);
+/// Starts a send of what the buffer holds now, wherever that is, and leaves the buffer free.
+int send_snapshot(const Message& message, MPI_Request* request);
+
+/// Starts persistent requests of any kind.
+int start(int count, MPI_Request* requests);
+
+/// Counts a send that the MPI has made, if it was an empty one. Use it within an Exclusive.
+void count_if_empty(const Message& message);
+
+/// True if a large payload to or from `rank` will probably not pass through the MPI. Use it within an Exclusive.
+bool bypass_is_likely(const Message& message, Communicator* named);
+
+}  // namespace gpurun::pmpi

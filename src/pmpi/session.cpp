@@ -1,0 +1,147 @@
+#include "pmpi/session.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/log.hpp"
+#include "base/report.hpp"
+#include "base/variables.hpp"
+#include "device/options.hpp"
+#include "pmpi/awareness.hpp"
+#include "pmpi/communicator.hpp"
+#include "pmpi/completion.hpp"
+#include "staging/gpu_use.hpp"
+#include "staging/traffic.hpp"
+
+namespace gpurun::pmpi {
+
+Session session;
+constinit thread_local int nesting = 0;
+
+namespace {
+
+using Mode = Settings::BufferMode;
+
+std::optional<Awareness> awareness;
+
+[[noreturn]] void stop(const Error& failure, bool initialised) {
+  // The others give the rank that speaks time to do so before the launcher ends the job.
+  log::first_on_node("stop") ? log::error(failure) : static_cast<void>(sleep(1));
+  if (initialised) real.Abort(MPI_COMM_WORLD, static_cast<int>(failure.status()));
+  _exit(static_cast<int>(failure.status()));
+}
+
+Error no_cuda_support() {
+  return {std::string("--buffers=direct needs a CUDA-aware MPI, and ") + mpi_path() + " has no CUDA support",
+          "Leave it at --buffers=auto, and gpurun moves device buffers itself."};
+}
+
+void check_world_size(int size) {
+  const int started = number_variable<int>(variables::world_size).value_or(1);
+  if (size != 1 || started == 1) return;
+  stop({"the launcher started " + std::to_string(started) + " ranks, but each one is a job of one rank: " + mpi_path() +
+            " does not belong with this launcher",
+        "Name that MPI's own launcher with --launcher, or under Slurm give srun the --mpi that it needs."},
+       true);
+}
+
+// Why `auto` does not leave device buffers to the MPI; nothing if it does.
+std::optional<std::string> doubt_about(const Awareness& mpi) {
+  if (mpi.built == false) return "was built without CUDA support";
+  if (!mpi.on) return "does not say whether it has CUDA support";
+  if (!*mpi.on) return mpi.built ? "has its CUDA support turned off" : "says that it has no CUDA support";
+  if (ucx_lacks_cuda()) return "has CUDA support, but its UCX does not handle CUDA memory";
+  return std::nullopt;
+}
+
+void choose_mode() {
+  awareness = ask_about_cuda(find_in_mpi);
+  const Mode mode = device::options().mode;
+  const auto doubt = doubt_about(*awareness);
+  const std::string mpi = std::string(mpi_path()) + " " + doubt.value_or("has CUDA support built and turned on");
+  if (mode == Mode::direct && awareness->on == false && !awareness->built) stop(no_cuda_support(), true);
+  if (mode == Mode::direct && doubt && awareness->on) {
+    log::warning_once("direct",
+                      "device buffers go straight to the MPI, but " + mpi + ". If it crashes, use --buffers=auto.");
+  }
+  session.serves_trusted = mode == Mode::staged || (mode == Mode::automatic && doubt);
+  const std::string choice = session.serves_trusted ? "staged" : "direct";
+  log::explain_once("buffers",
+                    "device buffers: " + choice + (mode == Mode::automatic ? ", because " : ", as asked; ") + mpi);
+  report::record("buffers", choice);
+}
+
+// The same for the ranks of one MPI_COMM_WORLD on this node, even where a rank starts a launcher of its own.
+std::string world_key() {
+  std::string key = variable(variables::job_id).value_or("") + variable("PMIX_NAMESPACE").value_or("");
+  ucred daemon{};
+  socklen_t bytes = sizeof daemon;
+  const int socket = number_variable<int>("PMI_FD").value_or(-1);
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &daemon, &bytes) == 0) key += "/" + std::to_string(daemon.pid);
+  return variable(variables::job_id) ? key : key + "/" + std::to_string(getppid());
+}
+
+void join_node() {
+  int rank = 0;
+  int* highest_tag = nullptr;
+  int found = 0;
+  real.Comm_rank(MPI_COMM_WORLD, &rank);
+  real.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&highest_tag), &found);
+  staging::Node* node = staging::Node::join(world_key(), rank);
+  if (node == nullptr) return;
+  session.bypass = new Bypass(*node);
+  session.bypass->highest_tag = *highest_tag;
+  Communicator::name_world();
+}
+
+}  // namespace
+
+void open_session() { session.serves_trusted = session.serves_doubted = device::options().mode != Mode::direct; }
+
+int initialise(Proceed proceed) {
+  if (nesting != 0) return proceed();
+  if (device::options().mode == Mode::direct) {
+    if (built_with_cuda(find_in_mpi) == false) stop(no_cuda_support(), false);
+    turn_on_cuda(find_in_mpi);
+  }
+  if (const int code = as_nested(proceed); code != MPI_SUCCESS) return code;
+
+  int level = 0;
+  int size = 0;
+  MPI_Comm parent = MPI_COMM_NULL;
+  real.Query_thread(&level);
+  real.Comm_size(MPI_COMM_WORLD, &size);
+  real.Comm_get_parent(&parent);
+  session.threads = level == MPI_THREAD_MULTIPLE;
+  if (parent == MPI_COMM_NULL) check_world_size(size);
+  choose_mode();
+  const bool wanted = device::options().shared_memory || device::options().ipc;
+  if (session.serves_trusted && !wanted) {
+    log::explain_once("bypass",
+                      "device buffers travel inside MPI messages: buffers.shared_memory and buffers.ipc are off");
+  }
+  if (session.serves_trusted && wanted && size > 1 && parent == MPI_COMM_NULL) join_node();
+  return MPI_SUCCESS;
+}
+
+int finalise(Proceed proceed) {
+  staging::check_gpu_use();
+  finish_abandoned();
+  device::Imports::shared().close_all();
+  // Libraries still communicate in here, from the callbacks of their attributes.
+  const int code = proceed();
+  session.finalised = true;
+  staging::traffic::report();
+  return code;
+}
+
+int query_session(int* cuda_built, int* cuda_on, int* staged) {
+  if (!awareness) return -1;
+  *cuda_built = static_cast<int>(awareness->built.value_or(false));
+  *cuda_on = static_cast<int>(awareness->on.value_or(false));
+  *staged = static_cast<int>(session.serves_trusted);
+  return 0;
+}
+
+}  // namespace gpurun::pmpi

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+#include "pmpi/function_ref.hpp"
+#include "pmpi/mpi.hpp"
+#include "staging/inbox.hpp"
+#include "staging/outbox.hpp"
+
+namespace gpurun::pmpi {
+
+/// Whether a CUDA-aware MPI gets a call right.
+enum class Trust { trusted, doubted };
+
+/// The way around the MPI to the other ranks of this node.
+struct Bypass {
+  explicit Bypass(staging::Node& joined) : node(joined), outbox(joined), inbox(joined) {}
+
+  staging::Node& node;
+  staging::Outbox outbox;
+  staging::Inbox inbox;
+  int highest_tag = 0;
+  /// The last large message from this node came inside an MPI message, so the next one probably will.
+  bool large_came_plain = false;
+};
+
+/// What was decided at MPI_Init. A program that uses MPI sessions alone keeps these defaults.
+struct Session {
+  bool serves_trusted = true;
+  bool serves_doubted = true;
+  bool threads = true;
+  bool finalised = false;
+  Bypass* bypass = nullptr;
+  std::mutex mutex;
+};
+
+extern Session session;
+extern constinit thread_local int nesting;
+
+inline bool serves(Trust trust) {
+  return nesting == 0 && (trust == Trust::trusted ? session.serves_trusted : session.serves_doubted);
+}
+
+/// While one lives, calls that the MPI makes to itself pass straight through.
+class Nested {
+ public:
+  Nested() { ++nesting; }
+  ~Nested() { --nesting; }
+  Nested(const Nested&) = delete;
+  Nested& operator=(const Nested&) = delete;
+};
+
+/// Guards the tables of requests and communicators, and the bypass. Make no call that waits for another rank in it.
+class Exclusive {
+ public:
+  Exclusive() { acquire(); }
+  ~Exclusive() { release(); }
+  Exclusive(const Exclusive&) = delete;
+  Exclusive& operator=(const Exclusive&) = delete;
+
+  void acquire() {
+    if (std::exchange(held_, true)) return;
+    ++nesting;
+    if (session.threads) session.mutex.lock();
+  }
+  void release() {
+    if (!std::exchange(held_, false)) return;
+    if (session.threads) session.mutex.unlock();
+    --nesting;
+  }
+
+ private:
+  bool held_ = false;
+};
+
+inline int as_nested(Proceed proceed) {
+  const Nested nested;
+  return proceed();
+}
+
+const char* mpi_path();
+bool ucx_lacks_cuda();
+
+void open_session();
+int initialise(Proceed proceed);
+int finalise(Proceed proceed);
+int query_session(int* cuda_built, int* cuda_on, int* staged);
+
+}  // namespace gpurun::pmpi

@@ -1,0 +1,49 @@
+#include "pmpi/staged_call.hpp"
+
+#include "pmpi/completion.hpp"
+#include "pmpi/operation.hpp"
+
+namespace gpurun::pmpi {
+
+std::shared_ptr<HostBuffers> StagedCall::apply_rule(MPI_Comm comm) const {
+  HostBuffers buffers(comm);
+  rule(buffers);
+  return buffers.empty() ? nullptr : std::make_shared<HostBuffers>(std::move(buffers));
+}
+
+int run_blocking(MPI_Comm comm, const StagedCall& call) {
+  const auto buffers = call.stage(comm);
+  if (buffers) buffers->fetch();
+  const int code = then_reap(call.proceed);
+  if (buffers && code == MPI_SUCCESS) buffers->store_and_wait();
+  return code;
+}
+
+int run_with_request(MPI_Comm comm, MPI_Request* request, const StagedCall& call) {
+  auto buffers = call.stage(comm);
+  if (buffers) buffers->fetch();
+  const int code = call.proceed();
+  if (!buffers || code != MPI_SUCCESS) return code;
+  const Exclusive exclusive;
+  finish_with(*request, std::move(buffers));
+  return code;
+}
+
+int run_persistent(MPI_Comm comm, MPI_Request* request, const StagedCall& call) {
+  auto buffers = call.stage(comm);
+  const int code = call.proceed();
+  if (!buffers || code != MPI_SUCCESS) return code;
+  const Exclusive exclusive;
+  operations.add(*request, Operation::Role::other, true).buffers = std::move(buffers);
+  return code;
+}
+
+// Requests that are complete from the start may all have one handle, so they are never stored.
+void finish_with(MPI_Request request, std::shared_ptr<HostBuffers> buffers) {
+  int complete = 0;
+  real.Request_get_status(request, &complete, MPI_STATUS_IGNORE);
+  if (complete != 0) return buffers->store_and_wait();
+  operations.add(request, Operation::Role::other, false).buffers = std::move(buffers);
+}
+
+}  // namespace gpurun::pmpi
