@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view flag = "--job=";
 constexpr std::string_view variable_field = "variable.";
+constexpr std::string_view first_entry_field = "first.";
 
 std::string escape(std::string_view text) {
   if (text.empty()) return "%";
@@ -48,6 +49,7 @@ std::vector<std::string> encode(const Handoff& handoff) {
   add("id", handoff.launch_id);
   add("origin", handoff.origin, !handoff.origin.empty());
   for (const auto& [name, value] : handoff.origin_variables) add(std::string(variable_field) + name, value);
+  for (const auto& [name, value] : handoff.first_entries) add(std::string(first_entry_field) + name, value);
   add("input", handoff.input, !handoff.input.empty());
   add("static", "yes", handoff.static_mpi);
   add("census", "yes", handoff.census);
@@ -85,6 +87,8 @@ Handoff decode(std::span<const std::string> words) {
       handoff.origin = value;
     } else if (name.starts_with(variable_field)) {
       handoff.origin_variables[name.substr(variable_field.size())] = value;
+    } else if (name.starts_with(first_entry_field)) {
+      handoff.first_entries[name.substr(first_entry_field.size())] = value;
     } else if (name == "input") {
       handoff.input = value;
     } else if (name == "static") {

@@ -18,6 +18,8 @@ struct Handoff {
   /// For a job that may span nodes: the launching node's name, and the variables that hold there alone.
   std::string origin;
   Environment origin_variables;
+  /// For PATH and LD_LIBRARY_PATH, the user's first entry. Open MPI's mpirun puts its own folders before it.
+  Environment first_entries;
   /// Where rank 0 finds stdin if not with the launcher: `null`, or the number of an inherited descriptor.
   std::string input;
   /// The program has its MPI linked in, so nothing is preloaded.

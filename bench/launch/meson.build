@@ -1,0 +1,3 @@
+foreach abi, mpi_dep : mpi_deps
+  executable('hello-' + abi, 'hello.c', dependencies: mpi_dep)
+endforeach

@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <csignal>
+#include <array>
 #include <cstring>
+#include <fstream>
 
 #include "base/log.hpp"
 #include "base/process.hpp"
@@ -47,6 +48,12 @@ void take_input(const probe::RankContext& context, const std::string& input) {
   dup2(given && context.rank == 0 ? given.get() : null.get(), STDIN_FILENO);
 }
 
+bool is_binary(const std::filesystem::path& file) {
+  std::array<char, 64> start{};
+  return contains({start.data(), static_cast<size_t>(std::ifstream(file).read(start.data(), start.size()).gcount())},
+                  {"\0", 1});
+}
+
 class Rank {
  public:
   explicit Rank(const Handoff& handoff)
@@ -74,7 +81,8 @@ class Rank {
     const std::string job_id = is_driven_ ? fmt::format("{}-{}", handoff_.launch_id, context_.job_id) : context_.job_id;
     // A second gpurun in the same rank, from a wrapper script, is part of the same job.
     const auto outer_id = variable(variables::job_id);
-    const bool is_nested = !is_driven_ && outer_id && outer_id->ends_with(context_.job_id);
+    const bool is_nested =
+        !is_driven_ && variable(variables::job_dir) && outer_id && outer_id->ends_with(context_.job_id);
     set_identity(context_, is_nested ? *outer_id : job_id);
     if (!is_nested) unsetenv(variables::report_file);
     try {
@@ -84,7 +92,11 @@ class Rank {
       return log::warning_once("job-folder", fmt::format("{}. The job runs without MPS or a report.", failure.what()));
     }
     setenv(variables::job_dir, folder_->path().c_str(), 1);
-    if (handoff_.options.report) setenv(variables::report_file, report_file().c_str(), 1);
+    if (!is_nested) folder_->enter_rank(context_.local_rank);
+    if (handoff_.options.report) {
+      unlink(report_file().c_str());
+      setenv(variables::report_file, report_file().c_str(), 1);
+    }
   }
 
   [[nodiscard]] std::filesystem::path report_file() const {
@@ -98,9 +110,9 @@ class Rank {
       become_program();
     } catch (const std::exception& problem) {
       const Error failure = as_error(problem);
-      // The node's ranks mostly fail alike.
+      // The node's ranks mostly fail alike. Only where they are known to be one job may one speak for all.
       const auto topic = fmt::format("error-{:x}", std::hash<std::string_view>{}(failure.what()));
-      if (!folder_ || log::first_on_node(topic)) {
+      if (!folder_ || !(is_driven_ || context_.daemon) || log::first_on_node(topic)) {
         const bool is_spread = context_.size != context_.local_size;
         log::error(is_spread ? Error(fmt::format("on {}: {}", probe::host_name(), failure.what()), failure.remedy())
                              : failure);
@@ -132,7 +144,9 @@ class Rank {
 
     rank::bind_process(binding);
     if (folder_) folder_->keep_across_exec();
-    execvpe(program.c_str(), StringArray(command).get(), StringArray(environment).get());
+    // execvpe hands whatever the kernel does not know to a shell, which suits only a script without `#!`.
+    (is_binary(program) ? execve : execvpe)(program.c_str(), StringArray(command).get(),
+                                            StringArray(environment).get());
     throw Error(
         fmt::format("cannot run {}: {}", shell_quote(command.front()),
                     errno == ENOENT ? "the interpreter that it names is missing" : std::strerror(errno)),
@@ -151,6 +165,7 @@ class Rank {
     if (std::ssize(files) < context_.local_size || !log::first_on_node("report")) return;
     std::vector<std::string> summaries;
     std::ranges::transform(files, std::back_inserter(summaries), read_file);
+    for (const auto& used : files) unlink(used.c_str());
     std::filesystem::path file = handoff_.options.report.value_or("");
     if (!file.empty() && context_.size != context_.local_size) {
       file.replace_extension(probe::host_name() + file.extension().native());

@@ -80,8 +80,6 @@ JobFolder JobFolder::join(const std::string& job_id, const probe::RankContext& c
     if (!folder || flock(folder->descriptor_.get(), LOCK_SH) != 0) break;
     if (folder->is_removed()) continue;
     folder->start_keeper(context);
-    const auto self = probe::find_process(getpid());
-    folder->publish(fmt::format("rank-{}-{}-{}", context.local_rank, getpid(), self ? self->start_time : "0"), "");
     return std::move(*folder);
   }
   throw Error(fmt::format("cannot make the job's private folder {}: {}", path.native(), std::strerror(errno)),
@@ -102,6 +100,18 @@ void JobFolder::publish(const std::string& name, std::string_view content) const
   const fs::path draft = path_ / fmt::format("draft-{}", name);
   std::ofstream(draft) << content;
   std::rename(draft.c_str(), (path_ / name).c_str());
+}
+
+void JobFolder::enter_rank(int local_rank) const {
+  const std::string prefix = fmt::format("rank-{}-", local_rank);
+  // A rank's script may run one program after another, and each is to get its own messages.
+  if (local_rank == 0 && !files(prefix).empty()) {
+    for (const auto* stale : {"said-", "ended-"}) {
+      for (const auto& file : files(stale)) unlink(file.c_str());
+    }
+  }
+  const auto self = probe::find_process(getpid());
+  publish(fmt::format("{}{}-{}", prefix, getpid(), self ? self->start_time : "0"), "");
 }
 
 std::vector<probe::Process> JobFolder::ranks() const {

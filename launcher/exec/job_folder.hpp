@@ -18,7 +18,7 @@ namespace gpurun {
 /// for the exclusive lock and then cleans up. If the keeper is killed too, the user's next job on the node does it.
 class JobFolder {
  public:
-  /// Enters this process as a rank. The first to come makes the folder and starts its keeper.
+  /// Holds the folder for this process. The first to come makes it and starts its keeper.
   /// Throws an Error if there is no private place for it.
   static JobFolder join(const std::string& job_id, const probe::RankContext& context);
 
@@ -31,7 +31,9 @@ class JobFolder {
   [[nodiscard]] std::vector<std::filesystem::path> files(std::string_view prefix) const;
   /// Writes a file so that others see all of it or none.
   void publish(const std::string& name, std::string_view content) const;
-  /// The ranks that have joined, alive or not.
+  /// Records this process as a rank, for signals to find it.
+  void enter_rank(int local_rank) const;
+  /// The ranks that have been entered, alive or not.
   [[nodiscard]] std::vector<probe::Process> ranks() const;
 
   /// Lets the program that this process is about to become hold the rank's lock.

@@ -15,6 +15,12 @@
 namespace gpurun {
 namespace {
 
+void append(Environment& environment, const std::string& name, const std::string& entry) {
+  auto& list = environment[name];
+  if (const auto entries = split(list, ":"); std::ranges::find(entries, entry) != entries.end()) return;
+  list.append(list.empty() ? "" : ":").append(entry);
+}
+
 /// The launching node's GPU list counts there, unless a scheduler has given this rank GPUs that are not all in it.
 void restore_origin_variables(const Handoff& handoff, Environment& environment) {
   if (handoff.origin != probe::host_name()) return;
@@ -28,16 +34,27 @@ void restore_origin_variables(const Handoff& handoff, Environment& environment) 
   }
 }
 
+/// Otherwise /usr/bin/python would run in place of a virtual environment's, and /usr/lib would hide the user's
+/// libraries.
+void restore_search_paths(const Handoff& handoff, Environment& environment) {
+  for (const auto& [name, first] : handoff.first_entries) {
+    const auto list = environment.find(name);
+    if (list == environment.end()) continue;
+    const size_t start = fmt::format(":{}:", list->second).find(fmt::format(":{}:", first));
+    if (start == 0 || start == std::string::npos || first.empty()) continue;
+    const auto added = split(list->second.substr(0, start), ":");
+    list->second.erase(0, start);
+    // On another node, the MPI may be found only through them.
+    if (!handoff.origin.empty()) append(environment, name, added.front());
+  }
+}
+
 Environment inherited_environment(const Handoff& handoff, const config::Resolved& resolved) {
   Environment environment = current_environment();
   restore_origin_variables(handoff, environment);
+  restore_search_paths(handoff, environment);
   overlay(environment, resolved.env);
   return environment;
-}
-
-void append(Environment& environment, const std::string& name, const std::string& entry) {
-  auto& list = environment[name];
-  if (!contains(list, entry)) list += list.empty() ? entry : ":" + entry;
 }
 
 }  // namespace

@@ -109,7 +109,15 @@ class Run {
     job_.launcher = launcher.path;
     job_.spans_nodes = job_.spans_nodes || !launcher.backend->family;
     handoff_.launcher = launcher.backend->name;
+    if (launcher.backend == &openmpi_backend) note_search_paths();
     return *launcher.backend;
+  }
+
+  void note_search_paths() {
+    for (const char* name : {"PATH", "LD_LIBRARY_PATH"}) {
+      const auto list = variable(job_.environment, name).value_or("");
+      handoff_.first_entries[name] = list.substr(0, list.find(':'));
+    }
   }
 
   void check_what_ranks_will_need() {

@@ -74,6 +74,7 @@ class Supervisor {
     const int launcher_status = wait_status_.value_or(0);
     clean_up(WIFSIGNALED(launcher_status));
     if (stop_signal_ != 0) return {128 + stop_signal_, true, filter_.messages()};
+    if (has_lost_node_) return {static_cast<int>(ExitStatus::own_error), false, filter_.messages()};
     if (WIFSIGNALED(launcher_status)) {
       log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(launcher_status))));
     }
@@ -136,7 +137,7 @@ class Supervisor {
     std::array<pollfd, 3> awaited{{{signals_.get(), POLLIN, 0}, {errors_.get(), POLLIN, 0}, launch_.input.awaited()}};
     // Nothing tells a process that it has come to the foreground, or that the last rank has started.
     const bool must_look = deadline_ || !held_signals_.empty() || (launch_.input.is_copying() && awaited[2].fd < 0);
-    poll(awaited.data(), awaited.size(), must_look ? 50 : -1);
+    poll(awaited.data(), awaited.size(), must_look ? 50 : may_lose_nodes() ? 1000 : -1);
     for (signalfd_siginfo event{}; read(signals_.get(), &event, sizeof event) > 0;)
       handle(static_cast<int>(event.ssi_signo));
     if (awaited[1].revents != 0) relay_errors();
@@ -144,6 +145,23 @@ class Supervisor {
     if (wait_status_) return;
     if (!held_signals_.empty()) deliver_held_signals();
     if (deadline_ && Clock::now() > *deadline_) force_end();
+    if (may_lose_nodes()) look_for_lost_node();
+  }
+
+  [[nodiscard]] bool may_lose_nodes() const {
+    return launch_.backend.waits_for_lost_nodes && launch_.job.spans_nodes && !deadline_;
+  }
+
+  /// The sign of one is an ssh that has failed, and that the launcher takes no notice of.
+  void look_for_lost_node() {
+    if (Clock::now() < next_look_) return;
+    next_look_ = Clock::now() + 1s;
+    failed_looks_ = probe::has_failed_child(launcher_) ? failed_looks_ + 1 : 0;
+    if (failed_looks_ < 3) return;
+    log::error(Error("the launcher could not start on a node, or has lost one",
+                     "Check that each host can be reached without a password, and has the same MPI."));
+    has_lost_node_ = true;
+    force_end();
   }
 
   void handle(int signal) {
@@ -258,6 +276,9 @@ class Supervisor {
   Clock::time_point stop_time_;
   std::optional<Clock::time_point> deadline_;
   bool is_forced_ = false;
+  Clock::time_point next_look_;
+  int failed_looks_ = 0;
+  bool has_lost_node_ = false;
 };
 
 }  // namespace

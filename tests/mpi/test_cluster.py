@@ -76,6 +76,12 @@ def test_stdin_reaches_a_remote_rank_0(cluster, mpi):
     assert run(command, cluster.env, mpi.env, stdin="text\n").stdout == "text\n"
 
 
+def test_host_that_cannot_be_reached_ends_the_job(cluster, mpi):
+    result = run(from_alpha(cluster, mpi, "--host", "alpha,nowhere", "-n", "2", "echo", "ran"), cluster.env, mpi.env)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "no host nowhere" in result.stderr
+
+
 def test_one_node_that_cannot_start_ends_the_job(cluster, mpi):
     words = ["--host", "alpha:1,gamma:1", "--gpus-per-rank", "2", job_program(mpi.abi)]
     result = run(from_alpha(cluster, mpi, *words), cluster.env, mpi.env)
@@ -134,6 +140,13 @@ def test_slurm_ranks_stay_in_the_allocation(cluster, slurm, ranks, start):
 
     (alone,) = ranks.described(run(in_allocation(cluster, "-w alpha -n 1 --gpus=1", *start, *ranks.describe), slurm))
     assert (len(alone["cpus"]), alone["env"]["CUDA_VISIBLE_DEVICES"]) == (1, "0")
+
+
+def test_slurm_ranks_share_what_is_allocated(cluster, slurm, ranks):
+    command = in_allocation(cluster, "-w alpha -n 1 --gres=gpu:2", GPURUN, "-n", "3", *ranks.describe)
+    described = ranks.described(run(command, slurm))
+    assert set(places(described)) == {("alpha", "0"), ("alpha", "1")}
+    assert len({cpu for rank in described for cpu in rank["cpus"]}) == 1
 
 
 def test_slurm_nodes_with_three_gpus_and_one(cluster, slurm, ranks):

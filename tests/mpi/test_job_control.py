@@ -106,6 +106,25 @@ def test_script_without_its_interpreter(mpi, env, tmp_path):
     assert (result.returncode, result.stderr.count("interpreter that it names is missing")) == (126, 1)
 
 
+def test_program_for_another_machine(mpi, env, tmp_path):
+    (tmp_path / "solver").write_bytes(b"\x7fELF" + bytes(60))
+    (tmp_path / "solver").chmod(0o755)
+    result = run(two_ranks(mpi, "./solver"), env, cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("Exec format error")) == (126, 1)
+
+
+def test_search_paths_stay_the_users(mpi, env):
+    users = {"PATH": f"/my/bin:{env['PATH']}", "LD_LIBRARY_PATH": "/my/lib"}
+    result = run(two_ranks(mpi, "printenv", *users), env, users)
+    assert result.stdout.splitlines() == [environment(env, users)[name] for name in users] * 2
+
+
+def test_each_program_of_a_ranks_script_gets_its_messages(mpi, env):
+    twice = '"$0" --report true; "$0" --report true'
+    result = run([*mpi.launch(1), "sh", "-c", twice, GPURUN], env, {"FAKE_GPUS": 0})
+    assert (result.stderr.count("no GPU"), result.stderr.count("GPU used")) == (2, 2)
+
+
 def test_rank_that_cannot_start_ends_anothers_job(mpi, env):
     first, second = ["-n", "1", GPURUN, job_program(mpi.abi)], ["-n", "1", GPURUN, "no-such-program"]
     result = run([mpi.launcher, *mpi.launcher_args, *first, ":", *second], env)

@@ -16,7 +16,6 @@ class ElfFile {
   ElfFile& operator=(const ElfFile&) = delete;
   ~ElfFile();
 
-  [[nodiscard]] bool is_valid() const { return header_.has_value(); }
   /// The dynamic loader that the program asks for; empty if it is linked statically, or is a library.
   [[nodiscard]] std::string_view interpreter() const;
   [[nodiscard]] std::string_view section(std::string_view name) const;

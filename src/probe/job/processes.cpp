@@ -1,12 +1,32 @@
 #include "probe/job/processes.hpp"
 
+#include <fmt/format.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
 
 namespace gpurun::probe {
+namespace {
+
+/// Places in what `stat_fields` returns.
+enum Field : size_t { name = 0, state = 1, parent = 2, start_time = 20, exit_code = 50 };
+
+/// /proc/ID/stat is "ID (NAME) STATE PARENT ...", where the name may hold anything.
+std::vector<std::string> stat_fields(std::string_view id) {
+  const std::string stat = read_file(fmt::format("/proc/{}/stat", id));
+  const size_t open = stat.find('(');
+  const size_t close = stat.rfind(')');
+  if (open == std::string::npos || close == std::string::npos) return {};
+  auto fields = split(std::string_view(stat).substr(close + 1));
+  fields.insert(fields.begin(), stat.substr(open + 1, close - open - 1));
+  return fields;
+}
+
+}  // namespace
 
 bool Process::is_alive() const {
   const auto now = find_process(id);
@@ -14,16 +34,16 @@ bool Process::is_alive() const {
 }
 
 std::optional<Process> find_process(pid_t id) {
-  // "ID (NAME) STATE PARENT ...", where the name may hold anything.
-  const std::string stat = read_file("/proc/" + std::to_string(id) + "/stat");
-  const size_t open = stat.find('(');
-  const size_t close = stat.rfind(')');
-  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
-  const auto fields = split(std::string_view(stat).substr(close + 1));
-  constexpr size_t start_time_field = 19;
-  if (fields.size() <= start_time_field || fields[0] == "Z") return std::nullopt;
-  return Process{id, fields[start_time_field], stat.substr(open + 1, close - open - 1),
-                 parse_number<pid_t>(fields[1]).value_or(0)};
+  const auto fields = stat_fields(std::to_string(id));
+  if (fields.size() <= start_time || fields[state] == "Z") return std::nullopt;
+  return Process{id, fields[start_time], fields[name], parse_number<pid_t>(fields[parent]).value_or(0)};
+}
+
+bool has_failed_child(pid_t id) {
+  return std::ranges::any_of(split(read_file(fmt::format("/proc/{0}/task/{0}/children", id))), [](const auto& child) {
+    const auto fields = stat_fields(child);
+    return fields.size() > exit_code && fields[state] == "Z" && fields[exit_code] != "0";
+  });
 }
 
 std::vector<Process> ancestors() {

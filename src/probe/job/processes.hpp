@@ -25,6 +25,9 @@ std::optional<Process> find_process(pid_t id);
 /// This process's parent, that one's parent, and so on as far as they can be seen.
 std::vector<Process> ancestors();
 
+/// Whether a child of the process has ended with a failure, and has not been reaped.
+bool has_failed_child(pid_t id);
+
 std::string host_name();
 
 }  // namespace gpurun::probe
