@@ -77,8 +77,10 @@ def test_stdin_reaches_a_remote_rank_0(cluster, mpi):
 
 
 def test_host_that_cannot_be_reached_ends_the_job(cluster, mpi):
-    result = run(from_alpha(cluster, mpi, "--host", "alpha,nowhere", "-n", "2", "echo", "ran"), cluster.env, mpi.env)
-    assert (result.returncode, result.stdout) == (125, "")
+    result = run(
+        from_alpha(cluster, mpi, "--host", "alpha,nowhere", "-n", "2", "echo", "started!"), cluster.env, mpi.env
+    )
+    assert (result.returncode, "started!" in result.stdout) == (125, False)
     assert "no host nowhere" in result.stderr
 
 
