@@ -159,6 +159,19 @@ def test_an_inherited_memory_policy_stays():
     assert rank["policy"] == "interleave"
 
 
+def test_selecting_by_local_rank_needs_shared_and_piling_on_one_gpu_gets_one_warning(mpi):
+    def job(visible, *program_arguments):
+        program = [WHERE.with_name(f"sum-on-gpu-{mpi.abi}"), *program_arguments]
+        arguments = ["--launcher", mpi.launcher, "--oversubscribe", "-n", "3", "--visible", visible, *program]
+        return gpurun(arguments, NOTHING_INHERITED, fake_gpus(), mpi.env)
+
+    assert "invalid device ordinal" in job("mask", "by-local-rank").stderr
+    spread, piled = job("shared", "by-local-rank"), job("shared")
+    assert spread.stdout == piled.stdout == "sum 3\n" * 3
+    assert "gpurun:" not in spread.stderr
+    assert piled.stderr.count("gpurun:") == piled.stderr.count("--visible=mask") == 1
+
+
 def test_a_slurm_job_keeps_off_the_gpus_of_another(two_cores, tmp_path):
     with three_hosts(tmp_path) as cluster, private_slurm(cluster) as slurm:
         salloc = [*cluster.on("alpha"), "salloc", "--quiet"]
