@@ -17,15 +17,20 @@ def psm_node(folder, contexts, device=True):
     return {"FAKE_PSM_DIR": folder}
 
 
+def wait_for(log, cue, give_up=lambda: False):
+    deadline = time.monotonic() + TIME_LIMIT
+    while cue not in log.read_text(errors="replace") and not give_up() and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
 def run_and_react(command, *layers, folder, cue, react):
     """Runs `command`, and calls `react(pid)` once `cue` has appeared on its stderr."""
     log, pid = folder / "stderr", folder / "pid"
     log.write_text("")
     wrapper = ["sh", "-c", 'echo $$ >"$1"; exec 2>"$2"; shift 2; exec "$@"', "sh", pid, log]
     with ThreadPoolExecutor() as pool:
-        job = pool.submit(run, [*wrapper, *command], *layers, timeout=TIME_LIMIT)
-        while not job.done() and cue not in log.read_text(errors="replace"):
-            time.sleep(0.02)
+        job = pool.submit(run, [*wrapper, *command], *layers)
+        wait_for(log, cue, job.done)
         if not job.done():
             react(int(pid.read_text()))
         result = job.result()

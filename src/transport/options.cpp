@@ -4,7 +4,6 @@
 #include "base/variables.hpp"
 
 namespace gpurun::transport {
-namespace {
 
 // The launchers' own variables serve programs that link the library and never pass through the gpurun command.
 int own_rank() {
@@ -13,8 +12,6 @@ int own_rank() {
   }
   return 0;
 }
-
-}  // namespace
 
 RetryOptions retry_options(const Settings::Retry& settings) {
   const BackoffPolicy policy{.count = settings.count,

@@ -11,6 +11,9 @@ struct RetryOptions {
   int rank = 0;
 };
 
+/// This process's rank in its job, or 0.
+int own_rank();
+
 /// The `retry.*` settings, for the rank that this process is.
 RetryOptions retry_options(const Settings::Retry& settings);
 
