@@ -1,0 +1,5 @@
+foreach abi, mpi_dep : mpi_deps
+  executable('bind-' + abi, 'bind.c', dependencies: [mpi_dep, gpurun_dep])
+  executable('guarded-sum-' + abi, 'guarded_sum.cpp', dependencies: [mpi_dep, gpurun_dep])
+endforeach
+executable('late-listener', 'late_listener.c', dependencies: [gpurun_dep, ucx_dep, threads_dep])

@@ -13,4 +13,17 @@ executable(
 
 foreach abi, mpi_dep : mpi_deps
   executable('rank-sum-' + abi, 'rank_sum.c', dependencies: mpi_dep)
+  foreach name, after_mpi : {'library-user-': [], 'library-user-linked-': gpurun_intercept_dep}
+    executable(
+      name + abi,
+      'library_user.cpp',
+      dependencies: [mpi_dep, after_mpi, gpurun_dep, cuda_headers_dep, dl_dep, threads_dep],
+      override_options: ['optimization=0'],
+    )
+  endforeach
 endforeach
+
+executable('ucx-peer', 'ucx_peer.cpp', dependencies: [gpurun_dep, ucx_dep])
+if has_fortran
+  executable('module-user', 'module_user.f90', dependencies: gpurun_fortran_dep)
+endif

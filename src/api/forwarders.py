@@ -1,0 +1,33 @@
+"""Usage: forwarders.py OUTPUT.c   Writes a forwarder for each function that gpurun-intercept stands in for."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "pmpi"))
+from calls import CALLS  # noqa: E402
+
+TRANSPORT_CALLS = {
+    "ucp_init_version": 5,
+    "ucp_cleanup": 1,
+    "ucp_worker_create": 3,
+    "ucp_ep_create": 3,
+    "fi_fabric": 3,
+    "psm_ep_open": 4,
+    "psm2_ep_open": 4,
+}
+
+
+def forwarder(name: str, arguments: int) -> str:
+    words = [f"a{number}" for number in range(arguments)]
+    declared = ", ".join(f"uintptr_t {word}" for word in words) or "void"
+    return f"FORWARD({name}, ({declared}), ({', '.join(words)}))\n"
+
+
+def main() -> None:
+    calls = {prefix + call.symbol: len(call.arguments) for call in CALLS for prefix in ("", "P")} | TRANSPORT_CALLS
+    lines = [forwarder(name, arguments) for name, arguments in calls.items()]
+    Path(sys.argv[1]).write_text('#include "api/forward.h"\n' + "".join(lines))
+
+
+if __name__ == "__main__":
+    main()
