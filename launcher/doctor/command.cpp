@@ -104,6 +104,15 @@ Findings examine(const Subject& subject) {
   return findings;
 }
 
+Findings examine_in_scratch(Subject& subject) {
+  const HeldSignals held;
+  subject.scratch = make_scratch(subject.environment);
+  Findings findings = examine(subject);
+  std::error_code ignored;
+  std::filesystem::remove_all(subject.scratch, ignored);
+  return findings;
+}
+
 }  // namespace
 }  // namespace doctor
 
@@ -116,11 +125,7 @@ int doctor_command(const Options& options) {
   subject.environment.merge(current_environment());
   subject.program = doctor::program_to_examine(subject);
   subject.one_at_a_time = doctor::has_exclusive_gpu();
-  subject.scratch = doctor::make_scratch(subject.environment);
-
-  const doctor::Findings findings = doctor::examine(subject);
-  std::error_code ignored;
-  std::filesystem::remove_all(subject.scratch, ignored);
+  const doctor::Findings findings = doctor::examine_in_scratch(subject);
   (options.json ? doctor::print_json : doctor::print_text)(findings);
   return std::ranges::count(findings, doctor::Status::fail, &doctor::Finding::status) > 0 ? 1 : 0;
 }

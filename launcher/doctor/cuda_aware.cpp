@@ -101,8 +101,7 @@ void judge(const Subject& subject, const Results& bare, const Results& served, F
   if (bare.all_work()) return;
   const std::string through_gpurun = fmt::format("gpurun {}  # gpurun moves what the MPI cannot", launch);
   if (bare.turned_on == "yes") {
-    finding.flag(Status::warn, "the MPI says that it takes GPU pointers, but not in every call does it",
-                 through_gpurun);
+    finding.flag(Status::warn, "the MPI says that it takes GPU pointers, but some calls do not", through_gpurun);
   } else if (bare.built == "yes") {
     finding.flag(Status::warn, "CUDA support is built but off, so GPU pointers work only under gpurun",
                  fmt::format("{}\ngpurun --buffers direct {}  # or turn the support on", through_gpurun, launch));

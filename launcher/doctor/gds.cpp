@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "base/text.hpp"
 #include "config/spelling.hpp"
@@ -13,7 +14,10 @@ Answers ask_cufile(const Subject& subject, bool allow_fallback) {
   // cuFile would leave its log in the working directory.
   environment["CUFILE_LOGFILE_PATH"] = subject.scratch / "cufile.log";
   if (!allow_fallback) environment["CUFILE_ALLOW_COMPAT_MODE"] = "false";
-  return run_probe({"gds", subject.scratch}, environment);
+  Answers answers = run_probe({"gds", subject.scratch}, environment);
+  // A probe that crashed has left it.
+  if (const auto file = answers["file"]) unlink(file->c_str());
+  return answers;
 }
 
 struct Cause {
@@ -47,7 +51,7 @@ std::optional<Cause> cause_of_fallback(const Subject& subject, const Answers& an
 Finding check_gds(const Subject& subject) {
   const Answers answers = ask_cufile(subject, true);
   if (const auto absent = answers["absent"]) return {Status::skip, {*absent}};
-  const std::string folder = answers["folder"].value_or("the working directory");
+  const std::string folder = std::filesystem::path(answers["file"].value_or("./")).parent_path();
   const bool reads = answers["read"] == "works";
 
   auto cause = cause_of_fallback(subject, answers);

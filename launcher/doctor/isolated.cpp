@@ -18,6 +18,26 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, status, details, remedies)
 
 namespace {
 
+constexpr std::array stop_signals{SIGINT, SIGTERM, SIGHUP};
+
+void mask_stop_signals(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : stop_signals) {
+    // One that is ignored, as under nohup, would stay pending if it were blocked.
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
+  }
+  sigprocmask(how, &signals, nullptr);
+}
+
+bool is_told_to_stop() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(stop_signals, [&](int signal) { return sigismember(&pending, signal) == 1; });
+}
+
 Finding caught(const std::function<Finding()>& check) {
   try {
     return check();
@@ -29,6 +49,9 @@ Finding caught(const std::function<Finding()>& check) {
 }
 
 }  // namespace
+
+HeldSignals::HeldSignals() { mask_stop_signals(SIG_BLOCK); }
+HeldSignals::~HeldSignals() { mask_stop_signals(SIG_UNBLOCK); }
 
 IsolatedCheck::IsolatedCheck(const std::function<Finding()>& check, std::chrono::seconds time_limit)
     : time_limit_(time_limit),
@@ -50,7 +73,7 @@ Finding IsolatedCheck::finish() {
   const std::string kernel_log = "sudo dmesg | tail -n 30  # a faulty driver or device shows here";
   int status = 0;
   while (waitpid(child_, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline_) {
+    if (std::chrono::steady_clock::now() > deadline_ || is_told_to_stop()) {
       // Not waited for: a process that is stuck in a driver does not die.
       kill(child_, SIGKILL);
       return {Status::fail, {fmt::format("the check did not end within {} s", time_limit_.count())}, {kernel_log}};

@@ -16,10 +16,16 @@ namespace fs = std::filesystem;
 
 /// Without these, an MPI's launcher starts its ranks on this node and by itself.
 Environment outside_schedulers(Environment environment) {
-  std::erase_if(environment, [](const auto& entry) {
-    return std::ranges::any_of(std::array{"SLURM_", "FLUX_", "PBS_", "LSB_", "LSF_", "PE_HOSTFILE", "HYDRA_HOST_FILE"},
-                               [&](const char* prefix) { return entry.first.starts_with(prefix); });
-  });
+  std::string prefixes = "SLURM_ FLUX_ PBS_ LSB_ LSF_ PE_HOSTFILE HYDRA_HOST_FILE PMI_ PMIX_ MPI_LOCAL";
+  // mpirun refuses to start among the variables of another's rank.
+  if (environment.contains("OMPI_COMM_WORLD_RANK")) {
+    prefixes += " OMPI_COMM_WORLD_ OMPI_UNIVERSE OMPI_MCA_orte_ OMPI_MCA_ess OMPI_MCA_pmix PRTE_LAUNCHED";
+  }
+  for (const std::string& prefix : split(prefixes)) {
+    std::erase_if(environment, [&](const auto& entry) {
+      return entry.first.starts_with(prefix) && !entry.first.starts_with("PMIX_MCA_");
+    });
+  }
   return environment;
 }
 

@@ -90,6 +90,8 @@ class Reader {
   static std::string syntax_remedy(std::string_view description, std::string_view line) {
     const auto says = [&](std::string_view words) { return description.find(words) != std::string_view::npos; };
     if (says("utf-8")) return "Save the file as UTF-8.";
+    if (line.find("\u00A0") != std::string_view::npos) return "Replace the no-break space with a plain one.";
+    if (line.find('\r') != std::string_view::npos) return "Save the file with Unix or Windows line ends.";
     if (says("redefine")) return "Give each key, and each [table], once.";
     if (line.starts_with('[')) return "Write a table's name in brackets on a line of its own, as in [retry].";
     return R"(Write key = value, with words, sizes and times in straight quotes, as in delay = "10s". Comments start with #.)";

@@ -43,8 +43,11 @@ std::optional<Quantity> split_unit(std::string_view text) {
   double number = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc{} || !std::isfinite(number)) return std::nullopt;
+  std::string_view unit = text.substr(stop - text.data());
+  // Web pages and word processors put a no-break space before a unit.
+  if (unit.starts_with("\u00A0")) unit.remove_prefix(2);
   // Adding zero turns -0 into 0.
-  return Quantity{number + 0.0, lower_case(trimmed(text.substr(stop - text.data())))};
+  return Quantity{number + 0.0, lower_case(trimmed(unit))};
 }
 
 std::optional<double> read_number(std::string_view text) {

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -22,11 +23,20 @@ def app(mpi):
     return PROGRAMS / f"large-message-{mpi.abi}"
 
 
+def installed(name):
+    if not MPIS[name].launcher:
+        pytest.skip(f"{name} is not installed")
+    return MPIS[name]
+
+
 @pytest.fixture
 def openmpi():
-    if not MPIS["openmpi"].launcher:
-        pytest.skip("openmpi is not installed")
-    return MPIS["openmpi"]
+    return installed("openmpi")
+
+
+@pytest.fixture
+def mpich():
+    return installed("mpich")
 
 
 def in_private_mounts(script):
@@ -42,6 +52,21 @@ def test_the_report_for_people_leaves_nothing_behind(tmp_path):
     assert [line.split()[1] for line in result.stdout.splitlines() if not line.startswith(" ")] == IDS
     assert "a job of two ranks ran" in result.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_interrupted_doctor_leaves_nothing_behind(mpich, tmp_path):
+    launcher = tmp_path / "mpiexec.hydra"
+    launcher.write_text(f'#!/bin/sh\nkill "$(cat {tmp_path}/id)"\nsleep 1\n')
+    launcher.chmod(0o755)
+    (tmp_path / "scratch").mkdir()
+    command = ["sh", "-c", f'echo $$ > {tmp_path}/id; exec "$@"', "sh", GPURUN, "doctor", "--launcher", launcher]
+    result = run([*command, app(mpich)], NO_GPU, {"TMPDIR": tmp_path / "scratch"})
+    assert (result.returncode, result.stdout) == (-signal.SIGTERM, "")
+    assert list((tmp_path / "scratch").iterdir()) == []
+
+
+def test_inside_a_rank_of_another_job(mpi):
+    expect(doctor([app(mpi)], NO_GPU, mpi.env, under=mpi.launch(1))["mpi"], "ok", "they match")
 
 
 def test_the_program_is_not_run_and_its_name_stays_text(tmp_path):
@@ -94,20 +119,16 @@ def test_mpi_finds_the_programs_library_and_launcher(mpi):
     expect(checks["cuda-aware"], "skip", f"built: {built}", "turned on: no", "tested: no")
 
 
-def test_mpi_with_another_mpis_launcher(openmpi):
-    if not MPIS["mpich"].launcher:
-        pytest.skip("mpich is not installed")
-    check = doctor(["--launcher", openmpi.launcher, app(MPIS["mpich"])], NO_GPU)["mpi"]
+def test_mpi_with_another_mpis_launcher(openmpi, mpich):
+    check = doctor(["--launcher", openmpi.launcher, app(mpich)], NO_GPU)["mpi"]
     expect(check, "fail", "do not match", remedy="--launcher auto")
 
 
-def test_mpi_whose_ranks_do_not_find_each_other(tmp_path):
-    if not MPIS["mpich"].launcher:
-        pytest.skip("mpich is not installed")
+def test_mpi_whose_ranks_do_not_find_each_other(mpich, tmp_path):
     launcher = tmp_path / "mpiexec.hydra"
     launcher.write_text('#!/bin/sh\nwhile [ "$1" != -n ]; do shift; done\nshift 2\n"$@" && "$@"\n')
     launcher.chmod(0o755)
-    expect(doctor(["--launcher", launcher, app(MPIS["mpich"])], NO_GPU)["mpi"], "fail", "two unconnected jobs")
+    expect(doctor(["--launcher", launcher, app(mpich)], NO_GPU)["mpi"], "fail", "two unconnected jobs")
 
 
 def test_mpi_that_does_not_start(openmpi):
@@ -146,11 +167,11 @@ def test_cuda_aware_fails_where_the_settings_leave_the_program_unserved(openmpi)
         ("", None),
     ],
 )
-def test_cuda_aware_names_the_one_broken_family(openmpi, fault, outcome):
+def test_cuda_aware_names_the_one_broken_family(mpich, fault, outcome):
     aware = {"LD_PRELOAD": f"{PROGRAMS}/libfaulty-mpi.so:{INTERCEPT}", "GPURUN_BUFFERS_MODE": "staged", "FAULT": fault}
-    check = doctor([app(openmpi)], fake_gpus(), aware)["cuda-aware"]
+    check = doctor([app(mpich)], fake_gpus(), aware)["cuda-aware"]
     assert broken_families(check) == ({"MPI_Iallreduce": outcome} if outcome else {})
-    expect(check, "warn" if outcome else "ok", "built: yes")
+    expect(check, "warn" if outcome else "ok", "built: yes", "turned on: yes")
 
 
 def test_ucx_says_what_it_has():
@@ -274,7 +295,13 @@ def test_hugepages_where_none_are_reserved(name, value, status):
             ["cuFileHandleRegister", "5027"],
             "MPI_File_read",
         ),
-        ({"FAKE_GDS_FAULT": "crash"}, "warn", ["does not start", "crash"], "modprobe"),
+        ({"FAKE_GDS_FAULT": "crash"}, "warn", ["reading a file", "crash"], "MPI_File_read"),
+        (
+            {"FAKE_GDS": "no-driver", "CUFILE_ALLOW_COMPAT_MODE": "false"},
+            "warn",
+            ["does not start", "5001"],
+            "modprobe",
+        ),
         ({"FAKE_GPUS": 0}, "skip", ["no GPU"], ""),
     ],
 )

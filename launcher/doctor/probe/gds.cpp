@@ -58,7 +58,7 @@ class TestFile {
       const Descriptor file(mkstemp(name_.data()));
       if (file.get() < 0) continue;
       if (write(file.get(), values.data(), file_size) == file_size && fsync(file.get()) == 0) {
-        say("folder", folder.native());
+        say("file", name_);
         return;
       }
       unlink(name_.c_str());

@@ -20,7 +20,7 @@ foreach abi, mpi_dep : mpi_deps
     'probe-' + abi,
     'mpi.cpp',
     name_prefix: '',
-    dependencies: [probe_support_dep, job_dep, mpi_dep.partial_dependency(compile_args: true, includes: true)],
+    dependencies: [probe_support_dep, awareness_dep, job_dep, mpi_dep.partial_dependency(compile_args: true, includes: true)],
     gnu_symbol_visibility: 'hidden',
     install: true,
     install_dir: private_libdir,

@@ -11,6 +11,7 @@
 #include "base/variables.hpp"
 #include "doctor/probe/protocol.hpp"
 #include "doctor/probe/support.hpp"
+#include "pmpi/awareness.hpp"
 #include "probe/job/rank_context.hpp"
 
 namespace gpurun::doctor {
@@ -159,6 +160,14 @@ void describe_mpi() {
   MPI_Get_library_version(version.data(), &length);
   std::ranges::replace(version, '\t', ' ');
   say("version", version.substr(0, version.find_first_of({",\n\0", 3})));
+
+  auto [built, on] = pmpi::ask_about_cuda([](const char* name) { return dlsym(RTLD_DEFAULT, name); });
+  if (!built && version.starts_with("MPICH Version")) {
+    // MPICH answers only for both at once. Built for CUDA, it links the runtime and names the option.
+    built = dlsym(RTLD_DEFAULT, "cudaGetDeviceCount") != nullptr || version.find("--with-cuda=/") != std::string::npos;
+  }
+  if (built) say("built", *built ? "yes" : "no");
+  if (on) say("on", *on ? "yes" : "no");
 }
 
 /// Before MPI_Init, as programs do, since an MPI may look for a context then.

@@ -90,7 +90,8 @@ Environment cma_workaround(const Environment& environment) {
   const int error = cma_error();
   if (error == 0) return {};
   log::explain_once("cma", fmt::format("ranks may not read each other's memory here ({}), so the MPI is told to copy "
-                                       "through shared memory", std::strerror(error)));
+                                       "through shared memory",
+                                       std::strerror(error)));
   return cma_off_variables(environment);
 }
 

@@ -21,10 +21,7 @@ ssize_t batch_result = 0;
 
 }  // namespace
 
-Status cuFileDriverOpen() {
-  if (is("FAKE_GDS_FAULT", "crash")) raise(SIGSEGV);
-  return {is("FAKE_GDS", "no-driver") && !may_fall_back() ? 5001 : 0, 0};
-}
+Status cuFileDriverOpen() { return {is("FAKE_GDS", "no-driver") && !may_fall_back() ? 5001 : 0, 0}; }
 
 Status cuFileDriverGetProperties(Properties* properties) {
   if (!is("FAKE_GDS", "no-driver")) *properties = {2, 17};
@@ -32,6 +29,7 @@ Status cuFileDriverGetProperties(Properties* properties) {
 }
 
 Status cuFileHandleRegister(void** handle, Description* description) {
+  if (is("FAKE_GDS_FAULT", "crash")) raise(SIGSEGV);
   if (is("FAKE_GDS_FAULT", "register")) return {5027, 0};
   if (!is("FAKE_GDS", "real") && !may_fall_back()) return {5008, 0};
   registered = description->descriptor;

@@ -59,6 +59,8 @@ TEST(Document, AFaultIsNamedWithItsLineAndFix) {
       {"[buffers]\nmode = staged", "f:2: \"mode = staged\" is not valid TOML", "quotes"},
       {"[retry]\ncount = 1\ncount = 2", "f:3:", "once"},
       {"[retry\ncount = 1", "f:1:", "brackets"},
+      {"retry.count\u00A0= 1", "f:1:", "no-break space"},
+      {"[retry]\rcount = 1\r", "f:1:", "line ends"},
       {"# caf\xE9\n", "f:1:", "UTF-8"},
       {std::string("\xFF\xFE[\0r\0", 6), "f:1:", "UTF-16"},
       {"[retry]\nlocked = ['retry.count']", "f:2:", "above its first [table]"},
@@ -93,8 +95,8 @@ TEST(Document, DeepNestingIsRefusedWithoutExhaustingTheStack) {
 TEST(Document, ADamagedFileIsReadOrRefusedWithItsPlace) {
   const std::string clean =
       "locked = [\"place.bind\"]\n[retry]\ndelay = 1.5 # s\n[env]\nA = 'b'\n[profile.p]\nmatch = {app = [\"x\"]}\n";
-  const Words damage{"[",  "]", "{", "}",    "\"", "'",      "=", ".",  "\n", "\r",
-                     "\\", "#", ",", "\xFF", "“",  "\u00A0", "-", "1:"};
+  const Words damage{"[",  "]",  "{", "}", "\"",   "'", "=",      ".", "\n",
+                     "\r", "\\", "#", ",", "\xFF", "“", "\u00A0", "-", "1:"};
   std::mt19937 random(3);
   for (int round = 0; round < 5000; ++round) {
     std::string text = clean;

@@ -23,7 +23,8 @@ void expect_refused(std::string_view key, const Words& spellings) {
 }
 
 TEST(Value, Sizes) {
-  expect_all("buffers.pool_limit", {"256MiB", "256 MiB", "256M", "256mb", " 256Mi ", "0.25GiB", "268435456", "262144k"},
+  expect_all("buffers.pool_limit",
+             {"256MiB", "256 MiB", "256M", "256\u00A0MiB", "256mb", " 256Mi ", "0.25GiB", "268435456", "262144k"},
              "268435456");
   expect_refused("buffers.pool_limit", {"", "MiB", "-1", "1.5", "256 MiBs", "256,5M", "1e30", "nan", "inf", "10s"});
 }
