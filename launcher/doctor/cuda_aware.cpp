@@ -118,14 +118,20 @@ Finding check_cuda_aware(const Subject& subject) {
   const Trial trial(subject);
   const Answers cuda = run_probe({"cuda"}, subject.environment);
   const bool no_gpu = !cuda["gpus"];
-  const Names families(protocol::families.begin(), protocol::families.end());
+  const Names families = no_gpu ? Names{} : Names(protocol::families.begin(), protocol::families.end());
 
+  Results bare;
+  Results served;
   // A scheduler would make one job wait for another.
   const bool overlap = !no_gpu && !subject.one_at_a_time && trial.launcher().backend->family;
-  auto serving =
-      std::async(overlap ? std::launch::async : std::launch::deferred, try_in_turn, std::cref(trial), families, true);
-  const Results bare =
-      overlap ? try_side_by_side(trial, families) : try_in_turn(trial, no_gpu ? Names{} : families, false);
+  if (overlap) {
+    auto serving = std::async(std::launch::async, try_in_turn, std::cref(trial), families, true);
+    bare = try_side_by_side(trial, families);
+    served = serving.get();
+  }
+  // A GPU that is nearly full may have room for one job and no more.
+  if (!overlap || !bare.obstacle.empty()) bare = try_in_turn(trial, families, false);
+
   Finding finding{.details = {"built: " + bare.built, "turned on: " + bare.turned_on}};
   if (bare.outcomes.empty()) {
     // The gpu or mpi check has the cause and its remedy.
@@ -133,7 +139,7 @@ Finding check_cuda_aware(const Subject& subject) {
     finding.note("tested: no, because " + (no_gpu ? cuda.failure() : "two ranks could not start: " + bare.obstacle));
     return finding;
   }
-  const Results served = serving.get();
+  if (!overlap || !served.obstacle.empty()) served = try_in_turn(trial, families, true);
   describe(bare, "tested", finding);
   describe(served, "under gpurun", finding);
   judge(subject, bare, served, finding);

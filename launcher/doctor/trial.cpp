@@ -69,7 +69,7 @@ probe::Program program_to_examine(const Subject& subject) {
   // gpurun itself loads no MPI, so it gets the one that the library path suggests.
   const std::vector<std::string> command = named ? subject.options.command : std::vector<std::string>{own_executable()};
   probe::Program program = probe::inspect_program(command, subject.environment);
-  if (!named) program.path = "a program";
+  if (!named) program.path = "app";
   if (program.missing_library || (program.mpi && !program.mpi->path.empty())) return program;
   const probe::Program hint = std::exchange(program, {.path = program.path, .libraries = program.libraries});
   for (const std::string& name : {subject.settings().launch.launcher, std::string("auto")}) {

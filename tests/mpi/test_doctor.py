@@ -145,6 +145,15 @@ def test_mpi_that_is_not_installed(openmpi, tmp_path):
     expect(doctor([], NO_GPU, NO_JOBS)["mpi"], "fail", "no mpirun")
 
 
+def test_mpi_that_is_linked_statically(mpich, tmp_path):
+    # A static MPI is known by the names in its messages.
+    source = '#include <stdio.h>\nint main(void) { return puts("MPIR_Err_create_code"); }'
+    assert run(["gcc", "-xc", "-", "-o", tmp_path / "app"], stdin=source).returncode == 0
+    checks = doctor([tmp_path / "app"], NO_GPU)
+    expect(checks["mpi"], "warn", "linked statically")
+    expect(checks["cuda-aware"], "skip")
+
+
 def test_cuda_aware_on_an_mpi_that_is_not(mpi, tmp_path):
     checks = doctor([app(mpi)], fake_gpus(), mpi.env, {"TMPDIR": tmp_path})
     expect(checks["cuda-aware"], "warn", "turned on: no", "only under gpurun", remedy="gpurun -n 2")
