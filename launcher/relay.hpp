@@ -12,8 +12,12 @@ namespace gpurun::relay {
 /// Sends one line of text, which the user does not see.
 void send(std::string_view launch_id, std::string_view message);
 
-/// Tells the user, and thereby the launching gpurun, that a rank has failed.
-void announce_failure(int rank, int status);
+/// Says that a rank has ended badly: by itself, or after it was told to stop.
+void send_failure(std::string_view launch_id, int status, bool was_stopped);
+
+/// The status of the first rank that failed by itself, or else of the first that was stopped. Launchers mix it with
+/// those of the ranks that they then killed, and Hydra may even exit with 0.
+std::optional<int> first_failure(const std::vector<std::string>& messages);
 
 /// Reads the launcher's stderr.
 class Filter {
@@ -24,17 +28,11 @@ class Filter {
   std::string pass(std::string_view block);
 
   [[nodiscard]] const std::vector<std::string>& messages() const { return messages_; }
-  /// The status of the first rank that failed. Launchers mix it with those of the ranks that they then killed.
-  [[nodiscard]] std::optional<int> first_failure() const { return first_failure_; }
 
  private:
-  void look_for_failure(std::string_view block);
-
   std::string marker_;
   std::string held_;
   std::vector<std::string> messages_;
-  std::string last_line_;
-  std::optional<int> first_failure_;
 };
 
 }  // namespace gpurun::relay

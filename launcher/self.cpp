@@ -15,7 +15,7 @@ std::filesystem::path intercept_library() {
   for (const char* folder : {"../src/preload", GPURUN_LIBDIR_FROM_BINDIR}) {
     if (std::filesystem::exists(beside(folder))) return beside(folder);
   }
-  if (std::filesystem::exists(beside("../src/preload").parent_path())) return {};
+
   throw Error(fmt::format("{} is missing", beside(GPURUN_LIBDIR_FROM_BINDIR).native()),
               "Build or install all of gpurun, or give --no-preload to bind ranks and nothing more.");
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <csignal>
 #include <cstring>
 #include <fstream>
 
@@ -68,10 +69,7 @@ class Rank {
 
     if (!handoff_.watches_ranks() && !handoff_.options.report) return finish(start_program());
     const RankEnd end = shepherd([this] { return start_program(); }, handoff_.quit_means_usr2());
-    if (end.status != 0 && !end.was_stopped && handoff_.watches_ranks() && context_.size > 1 &&
-        (!folder_ || log::first_on_node("failure"))) {
-      relay::announce_failure(context_.rank, end.status);
-    }
+    if (end.status != 0 && handoff_.watches_ranks()) announce_failure(end);
     if (handoff_.options.report) deliver_report(end.status);
     return end.was_stopped ? end.status : finish(end.status);
   }
@@ -152,6 +150,15 @@ class Rank {
                     errno == ENOENT ? "the interpreter that it names is missing" : std::strerror(errno)),
         "Check that it is built for this machine, or that a script's first line is right and has no CR at its end.",
         ExitStatus::cannot_run);
+  }
+
+  void announce_failure(const RankEnd& end) const {
+    if (folder_ && !log::first_on_node(end.was_stopped ? "stopped" : "failed")) return;
+    relay::send_failure(handoff_.launch_id, end.status, end.was_stopped);
+    const bool is_signal = end.status > 128 && end.status - 128 < SIGRTMIN;
+    if (end.was_stopped || (context_.size == 1 && !is_signal)) return;
+    log::error(fmt::format("rank {} on {} ended with status {}{}", context_.rank, probe::host_name(), end.status,
+                           is_signal ? fmt::format(" ({})", strsignal(end.status - 128)) : ""));
   }
 
   void deliver_report(int status) const {

@@ -91,7 +91,6 @@ int count_gpus(const Handoff& handoff) {
 }
 
 void add_preload(Environment& environment, const std::filesystem::path& library) {
-  if (library.empty()) return;
   if (contains(library.native(), ":")) {
     throw Error(fmt::format("{} cannot be preloaded, because its path has a colon", library.native()),
                 "Install gpurun elsewhere, or give --no-preload.");

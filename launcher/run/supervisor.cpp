@@ -78,8 +78,8 @@ class Supervisor {
     if (WIFSIGNALED(launcher_status)) {
       log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(launcher_status))));
     }
-    const int status = shell_status(launcher_status);
-    return {status == 0 ? 0 : filter_.first_failure().value_or(status), false, filter_.messages()};
+    const int status = relay::first_failure(filter_.messages()).value_or(shell_status(launcher_status));
+    return {status, false, filter_.messages()};
   }
 
  private:

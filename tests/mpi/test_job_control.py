@@ -30,6 +30,12 @@ def two_ranks(mpi, *words):
     return [GPURUN, "--launcher", mpi.launcher, "-n", "2", *words]
 
 
+def launcher_of(job):
+    children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+    (launcher,) = (int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() != "gpurun-keeper\n")
+    return launcher
+
+
 def test_ranks_form_one_job(mpi, env):
     result = gpurun(["-n", "2", job_program(mpi.abi)], env)
     assert (result.returncode, sorted(result.stdout.splitlines()), result.stderr) == (0, greetings(2), "")
@@ -161,6 +167,12 @@ def test_ranks_that_stay_are_killed_in_the_end(ranks):
         assert not any(map(is_alive, ranks.pids()))
 
 
+def test_status_is_not_0_when_only_the_launcher_was_told_to_stop(mpi, env, ranks):
+    with ranks.running(two_ranks(mpi, "sh", "-c", '"$@"; true', "sh", *ranks.wait), 2, env) as job:
+        os.kill(launcher_of(job), signal.SIGTERM)
+        assert job.wait(60) != 0
+
+
 def test_nohup_is_respected(ranks):
     with ranks.running(["nohup", GPURUN, "-n", "2", *ranks.wait], 2) as job:
         job.send_signal(signal.SIGHUP)
@@ -187,8 +199,7 @@ def test_no_rank_outlives_sigkill(mpi, env, ranks, victims):
     wrapper = [] if victims == "both" else ["sh", "-c", '"$@"; true', "sh"]
     with ranks.running(two_ranks(mpi, *wrapper, *ranks.stubborn), 2, env) as job:
         (folder,) = ranks.job_folders()
-        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-        (launcher,) = (int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() != "gpurun-keeper\n")
+        launcher = launcher_of(job)
         job.send_signal(signal.SIGSTOP)
         if victims != "gpurun":
             os.kill(launcher, signal.SIGKILL)

@@ -39,18 +39,21 @@ TEST(Handoff, AnyWordsSurviveAndNoLauncherCanMistakeThem) {
 }
 
 TEST(Relay, MessagesComeOutWhereverTheStreamIsCut) {
-  const std::string failure = "gpurun: error: rank 3 on a ended with status 139 (Segmentation fault)\n";
-  const std::string later = "gpurun: error: rank 1 on b ended with status 1\n\x1egpu";
-  const std::string stream = "no newline\x1egpurun-id one\n\x1e" + failure + "\x1egpurun-id two\n" + later;
+  const std::string stream = "no newline\036gpurun-id one\n\036text\036gpurun-id two\n\036gpurun-other x\n\036gpu";
   for (size_t size = 1; size <= stream.size(); ++size) {
     relay::Filter filter("id");
     std::string passed;
     for (size_t at = 0; at < stream.size(); at += size) passed += filter.pass(stream.substr(at, size));
     passed += filter.pass("");
-    EXPECT_EQ(passed, std::string("no newline\x1e").append(failure).append(later));
+    EXPECT_EQ(passed, "no newline\036text\036gpurun-other x\n\036gpu");
     EXPECT_THAT(filter.messages(), ElementsAre("one", "two"));
-    EXPECT_EQ(filter.first_failure(), 139);
   }
+}
+
+TEST(Relay, ARankThatFailedByItselfGivesTheStatus) {
+  EXPECT_EQ(relay::first_failure({"stopped 143", "{}", "failed 7", "failed 1"}), 7);
+  EXPECT_EQ(relay::first_failure({"stopped 143"}), 143);
+  EXPECT_EQ(relay::first_failure({"{}"}), std::nullopt);
 }
 
 std::string shares(std::string_view hosts, int ranks) { return host_list(share_out(parse_hosts(hosts), ranks)); }
