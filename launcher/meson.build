@@ -55,4 +55,5 @@ launcher_dep = declare_dependency(
   dependencies: launcher_deps,
 )
 
-gpurun_program = executable('gpurun', 'main.cpp', dependencies: launcher_dep, install: true)
+# It does not link the preloaded library, but starts no job without it.
+gpurun_program = executable('gpurun', 'main.cpp', dependencies: launcher_dep, link_depends: intercept_lib, install: true)

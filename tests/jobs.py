@@ -26,7 +26,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, watched)
 log = os.open(f"{folder}/waiting-{os.getpid()}", os.O_WRONLY | os.O_CREAT)
 end = time.time() + 100
 while time.time() < end and not os.path.exists(f"{folder}/release"):
-    if got := signal.sigtimedwait(watched, 0.05):
+    if (got := signal.sigtimedwait(watched, 0.05)) and got.si_signo in watched:
         os.write(log, f"{signal.Signals(got.si_signo).name}\\n".encode())
         if ends and got.si_signo not in (signal.SIGUSR1, signal.SIGUSR2):
             end = min(end, time.time() + 0.5)
