@@ -48,6 +48,7 @@ def newcomer(tmp_path):
     (tmp_path / "pyfr").write_text(f"#!/bin/sh\nexec '{APP}' by-local-rank\n")
     (tmp_path / "pyfr").chmod(0o755)
     (tmp_path / "mpirun").symlink_to(MPIS["openmpi"].launcher)
+    (tmp_path / "hosts").write_text("alpha\nbeta\n")
     (tmp_path / "etc").mkdir()
     shutil.copy(ROOT / "configs/config.toml", tmp_path / "etc")
     return NOTHING_INHERITED | {
@@ -66,7 +67,9 @@ def test_the_commands_run(block, newcomer, tmp_path, tmp_path_factory):
         if re.search(pattern, block):
             pytest.skip(reason)
     script = tmp_path / "script"
-    script.write_text(f"#!/bin/bash -e\n{block}".replace("/etc/gpurun", str(tmp_path / "etc")))
+    for theirs, ours in {"/etc/gpurun": str(tmp_path / "etc"), "node1": "alpha", "node2": "beta"}.items():
+        block = block.replace(theirs, ours)
+    script.write_text(f"#!/bin/bash -e\n{block}")
     script.chmod(0o755)
     with ExitStack() as stack:
         command, machine = [script], fake_gpus()
