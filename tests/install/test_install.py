@@ -75,8 +75,8 @@ def moved(clone, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def packaged(clone, tmp_path_factory):
-    """From the Debian package, on a private overlay of this system."""
+def packaged(clone, moved, tmp_path_factory):
+    """From the Debian package, on a private overlay of this system. It reuses the build that `moved` made."""
     require("dpkg-deb", "dpkg-shlibdeps")
     folder = tmp_path_factory.mktemp("packaged")
     mounts = []

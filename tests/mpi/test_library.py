@@ -105,6 +105,12 @@ def test_linking_the_interceptor_after_the_mpi_stages_without_a_preload(mpi, gpu
         assert (column(ranks, "intercepted"), column(ranks, "sum")) == ([1, 1], [3, 3])
 
 
+def test_a_profiler_still_sees_the_calls_of_a_program_that_links_the_interceptor(mpi, gpus):
+    profiled = ["env", f"LD_PRELOAD={BUILD}/tests/programs/retry/liballreduce-profiler.so"]
+    result = run([*mpi.launch(2), *profiled, library_user(mpi, linked=True), "init", "unguarded"], mpi.env, gpus)
+    assert (result.stdout.count('"sum": 3'), result.stderr.count("profiled")) == (2, 2), result
+
+
 def test_it_exports_its_api_and_nothing_else():
     declared = re.findall(r"GPURUN_API [^(]*\b(gpurun_\w+)\(", (ROOT / "include/gpurun/gpurun.h").read_text())
     exported = run(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY]).stdout.split()

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import BUILD, GPURUN, run
+from library import library_user
 from transports import run_and_react
 
 # Below the range from which the kernel hands out ports, so that no other socket lands in between.
@@ -30,7 +31,9 @@ def assert_fails_without_retry_and_is_cured_with(mpi, fault, call, cure, folder)
     assert (lines.count("started"), lines.count("sum 1")) == (2, 2)
 
 
-def test_ucx_cannot_make_its_shared_memory_at_first(mpi, tmp_path):
+@pytest.fixture
+def ucx_fault(tmp_path):
+    """UCX cannot make its shared memory until the cure is called."""
     segments = tmp_path / "segments"
     segments.touch()
     fault = {
@@ -44,7 +47,19 @@ def test_ucx_cannot_make_its_shared_memory_at_first(mpi, tmp_path):
         segments.unlink()
         segments.mkdir()
 
+    return fault, cure
+
+
+def test_ucx_cannot_make_its_shared_memory_at_first(mpi, ucx_fault, tmp_path):
+    fault, cure = ucx_fault
     assert_fails_without_retry_and_is_cured_with(mpi, fault, "ucp_worker_create", cure, tmp_path)
+
+
+def test_a_program_that_links_the_interceptor_is_cured_without_the_command(mpi, ucx_fault, tmp_path):
+    fault, cure = ucx_fault
+    command = [*mpi.launch(2), library_user(mpi, linked=True), "init"]
+    result = run_and_react(command, mpi.env, fault, folder=tmp_path, cue="rank 1: ucp_worker", react=lambda _: cure())
+    assert result.returncode == 0, result
 
 
 @pytest.fixture

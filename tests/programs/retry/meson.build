@@ -23,6 +23,7 @@ foreach abi, mpi_dep : mpi_deps
   endforeach
 endforeach
 
+shared_module('allreduce-profiler', 'allreduce_profiler.c')
 executable('ucx-peer', 'ucx_peer.cpp', dependencies: [gpurun_dep, ucx_dep])
 if has_fortran
   executable('module-user', 'module_user.f90', dependencies: gpurun_fortran_dep)
