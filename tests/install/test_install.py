@@ -35,9 +35,11 @@ def require(*programs):
             pytest.skip(f"{program} is not installed")
 
 
-def toolkit():
+def as_built(*names, scope=""):
+    """The options of the build under test, with which a compiler cache has little left to do."""
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    return next(option["value"] for option in options if option["name"] == "toolkit")
+    values = {each["name"]: each["value"] for each in options}
+    return [f"-D{scope}{name}={values[name]}" for name in names]
 
 
 @dataclass
@@ -62,7 +64,7 @@ def clone(tmp_path_factory):
 def moved(clone, tmp_path_factory):
     """From a git URL, through DESTDIR, and then moved."""
     folder = tmp_path_factory.mktemp("moved")
-    options = ["--prefix=/opt/gpurun-test", "-Dtests=false", f"-Dtoolkit={toolkit()}"]
+    options = ["--prefix=/opt/gpurun-test", "-Dtests=false", *as_built("toolkit", "optimization", "werror")]
     succeed(["meson", "setup", "build", *options], cwd=clone)
     succeed(["meson", "install", "-C", "build"], {"DESTDIR": folder / "stage"}, cwd=clone)
     prefix = (folder / "stage/opt/gpurun-test").rename(folder / "elsewhere")
@@ -89,7 +91,7 @@ def packaged(clone, moved, tmp_path_factory):
     if run([*inside, "true"]).returncode != 0:
         pytest.skip("installing the package needs root and overlay mounts")
 
-    succeed([clone / "packaging/build-deb", clone / "build", f"-Dtoolkit={toolkit()}"], cwd=folder)
+    succeed([clone / "packaging/build-deb", clone / "build"], cwd=folder)
     installation = Installation(Path("/usr"), {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}, inside)
     installation.succeed(["dpkg", "--install", *folder.glob("gpurun_*.deb")])
     return installation
@@ -186,7 +188,7 @@ def test_it_serves_as_a_meson_subproject(mpi, tmp_path):
         "--force-fallback-for=gpurun",
         "-Ddebug=false",
         "-Dgpurun:mpich=disabled",
-        f"-Dgpurun:toolkit={toolkit()}",
+        *as_built("toolkit", scope="gpurun:"),
     ]
     succeed(["meson", "setup", "build", *options], cwd=tmp_path)
     succeed(["meson", "compile", "-C", "build", "bind", "guarded-sum", "linked"], cwd=tmp_path)
