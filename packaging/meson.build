@@ -20,7 +20,7 @@ package_values = {
   'pc_libdir': is_system ? prefix / libdir : '${pcfiledir}/..',
   'pc_includedir': is_system ? prefix / get_option('includedir') : '${libdir}' / includedir_from_libdir,
   'pc_rpath': is_system ? '' : '-Wl,-rpath,${libdir}',
-  'fortran_compiler': has_fortran ? '@0@ @1@'.format(fortran.get_id(), fortran.version()) : '',
+  'fortran_compiler': has_fortran ? '@0@ @1@'.format(fs.name(fortran.cmd_array()[-1]), fortran.version()) : '',
 }
 
 package_files = {
