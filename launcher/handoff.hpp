@@ -22,6 +22,8 @@ struct Handoff {
   Environment first_entries;
   /// Where rank 0 finds stdin if not with the launcher: `null`, or the number of an inherited descriptor.
   std::string input;
+  /// A gpurun process stays above each rank, because the launcher may hang when one fails, or lose its status.
+  bool watches_ranks = false;
   /// The program has its MPI linked in, so nothing is preloaded.
   bool static_mpi = false;
   /// Instead of running a program, say how many GPUs the node has.
@@ -29,9 +31,6 @@ struct Handoff {
   /// Only `cpus`, `gpus`, `topology`, `command` and the presence of `report` travel.
   Options options;
 
-  /// Whether a gpurun process stays above each rank. Launchers other than mpirun wait for ever for a rank that fails
-  /// early, or lose its status.
-  [[nodiscard]] bool watches_ranks() const { return !launcher.empty() && launcher != "openmpi"; }
   /// Hydra cannot pass SIGUSR2 on to other nodes, so SIGQUIT stands for it on the way.
   [[nodiscard]] bool quit_means_usr2() const { return launcher == "hydra" && !origin.empty(); }
 };

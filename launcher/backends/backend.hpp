@@ -53,8 +53,6 @@ struct Backend {
   void (*send_signal)(const Job& job, pid_t launcher, int signal);
   /// The signal on which the launcher ends its ranks for certain; 0 if there is none, and `send_signal` takes SIGKILL.
   int ending_signal;
-  /// Whether it waits for ever for a node that it could not reach.
-  bool waits_for_lost_nodes = false;
 };
 
 extern const Backend openmpi_backend;

@@ -30,7 +30,7 @@ void send_signal(const Job& /*job*/, pid_t launcher, int signal) {
 
 // Its proxies kill their ranks when they lose it, while a rank may ignore a signal that is passed on.
 const Backend hydra_backend{
-    "hydra", "Hydra", probe::MpiFamily::mpich, "mpiexec.hydra mpiexec.mpich mpiexec mpirun", arguments, send_signal,
-    SIGKILL, true};
+    "hydra",     "Hydra", probe::MpiFamily::mpich, "mpiexec.hydra mpiexec.mpich mpiexec mpirun", arguments,
+    send_signal, SIGKILL};
 
 }  // namespace gpurun

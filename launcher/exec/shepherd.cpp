@@ -92,11 +92,13 @@ void note_rank_end(const probe::RankContext& context, const JobFolder* folder) {
 }
 
 void end_job_after_failure(const probe::RankContext& context, const JobFolder* folder, int status, bool is_driven) {
-  const bool is_hydra = context.launcher == "hydra";
-  if ((!is_hydra && context.launcher != "slurm") || context.size == 1 || whole_job_ends_soon(context, folder)) return;
-  if (is_hydra) return abort_through_hydra(status);
+  // Open MPI 5 needs only the moment: its launcher can deadlock on killing a rank that is just starting.
+  const bool needs_help = context.launcher == "hydra" || context.launcher == "slurm" ||
+                          (context.launcher == "openmpi" && variable("PRTE_LAUNCHED"));
+  if (!needs_help || context.size == 1 || whole_job_ends_soon(context, folder)) return;
+  if (context.launcher == "hydra") abort_through_hydra(status);
   // An srun that gpurun started has --kill-on-bad-exit.
-  if (!is_driven) abort_through_slurm();
+  if (context.launcher == "slurm" && !is_driven) abort_through_slurm();
 }
 
 }  // namespace gpurun

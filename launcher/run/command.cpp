@@ -109,6 +109,9 @@ class Run {
     job_.launcher = launcher.path;
     job_.spans_nodes = job_.spans_nodes || !launcher.backend->family;
     handoff_.launcher = launcher.backend->name;
+    // Only Open MPI 4's launcher ends a job reliably, and with the right status.
+    std::error_code ignored;
+    handoff_.watches_ranks = std::filesystem::canonical(launcher.path, ignored).filename() != "orterun";
     if (launcher.backend == &openmpi_backend) note_search_paths();
     return *launcher.backend;
   }

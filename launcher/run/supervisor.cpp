@@ -57,6 +57,7 @@ struct Launch {
   Input& input;
   /// Whether the launcher's stderr goes through gpurun.
   bool relays;
+  bool may_hang;
   bool uses_mps;
 };
 
@@ -73,16 +74,23 @@ class Supervisor {
     while (!wait_status_) wait_for_event();
     const int launcher_status = wait_status_.value_or(0);
     clean_up(WIFSIGNALED(launcher_status));
-    if (stop_signal_ != 0) return {128 + stop_signal_, true, filter_.messages()};
-    if (has_lost_node_) return {static_cast<int>(ExitStatus::own_error), false, filter_.messages()};
-    if (WIFSIGNALED(launcher_status)) {
-      log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(launcher_status))));
-    }
-    const int status = relay::first_failure(filter_.messages()).value_or(shell_status(launcher_status));
-    return {status, false, filter_.messages()};
+    return {exit_status(launcher_status), stop_signal_ != 0, filter_.messages()};
   }
 
  private:
+  [[nodiscard]] int exit_status(int launcher_status) const {
+    if (stop_signal_ != 0) return 128 + stop_signal_;
+    if (const auto failure = relay::first_failure(filter_.messages())) return *failure;
+    if (has_hung()) {
+      log::error(Error("the launcher hung after one of its processes failed",
+                       "Check that each host can be reached without a password, and has the same MPI."));
+      return static_cast<int>(ExitStatus::own_error);
+    }
+    if (WIFSIGNALED(launcher_status))
+      log::error(fmt::format("the launcher ended: {}", strsignal(WTERMSIG(launcher_status))));
+    return shell_status(launcher_status);
+  }
+
   void watch_signals() {
     sigset_t watched = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGPIPE, SIGTTIN});
     struct sigaction hangup {};
@@ -137,7 +145,7 @@ class Supervisor {
     std::array<pollfd, 3> awaited{{{signals_.get(), POLLIN, 0}, {errors_.get(), POLLIN, 0}, launch_.input.awaited()}};
     // Nothing tells a process that it has come to the foreground, or that the last rank has started.
     const bool must_look = deadline_ || !held_signals_.empty() || (launch_.input.is_copying() && awaited[2].fd < 0);
-    poll(awaited.data(), awaited.size(), must_look ? 50 : may_lose_nodes() ? 1000 : -1);
+    poll(awaited.data(), awaited.size(), must_look ? 50 : launch_.may_hang ? 1000 : -1);
     for (signalfd_siginfo event{}; read(signals_.get(), &event, sizeof event) > 0;)
       handle(static_cast<int>(event.ssi_signo));
     if (awaited[1].revents != 0) relay_errors();
@@ -145,24 +153,19 @@ class Supervisor {
     if (wait_status_) return;
     if (!held_signals_.empty()) deliver_held_signals();
     if (deadline_ && Clock::now() > *deadline_) force_end();
-    if (may_lose_nodes()) look_for_lost_node();
+    if (launch_.may_hang) look_for_hang();
   }
 
-  [[nodiscard]] bool may_lose_nodes() const {
-    return launch_.backend.waits_for_lost_nodes && launch_.job.spans_nodes && !deadline_;
-  }
-
-  /// The sign of one is an ssh that has failed, and that the launcher takes no notice of.
-  void look_for_lost_node() {
+  /// Hydra waits for ever for a node that ssh failed to reach, and Open MPI 5 can deadlock when it kills a rank that is
+  /// just connecting. Either way, the launcher has a failed child that it takes no notice of.
+  void look_for_hang() {
     if (Clock::now() < next_look_) return;
     next_look_ = Clock::now() + 1s;
     failed_looks_ = probe::has_failed_child(launcher_) ? failed_looks_ + 1 : 0;
-    if (failed_looks_ < 3) return;
-    log::error(Error("the launcher could not start on a node, or has lost one",
-                     "Check that each host can be reached without a password, and has the same MPI."));
-    has_lost_node_ = true;
-    force_end();
+    if (has_hung()) kill(-launcher_, SIGKILL);
   }
+
+  [[nodiscard]] bool has_hung() const { return failed_looks_ >= 5; }
 
   void handle(int signal) {
     if (signal == SIGCHLD) {
@@ -278,7 +281,6 @@ class Supervisor {
   bool is_forced_ = false;
   Clock::time_point next_look_;
   int failed_looks_ = 0;
-  bool has_lost_node_ = false;
 };
 
 }  // namespace
@@ -288,8 +290,9 @@ Outcome supervise(const Backend& backend, Job job, Handoff handoff, bool uses_mp
   handoff.input = input.handoff();
   const auto words = launcher_command(backend, job, handoff);
   log::explain("running: " + shell_line(words));
-  const bool relays = handoff.census || handoff.options.report || handoff.watches_ranks();
-  const Launch launch{backend, job, handoff.launch_id, words, input, relays, uses_mps};
+  const bool relays = handoff.census || handoff.options.report || handoff.watches_ranks;
+  const Launch launch{backend, job, handoff.launch_id, words, input, relays, handoff.watches_ranks && backend.family,
+                      uses_mps};
   return Supervisor(launch).run();
 }
 
