@@ -214,6 +214,10 @@ Resolved resolve(const Request& request, const Environment& environment) {
   resolved.settings = typed(resolved.entries);
   resolved.rank_variables = rank_variables(resolved.entries, environment);
   if (!request.in_rank) resolved.launch_variables = launch_variables(layers, environment);
+  // Under `srun gpurun --config FILE app`, libgpurun in the app has no other way to learn of the file.
+  if (request.in_rank && !(request.config_files.empty() && request.profiles.empty())) {
+    overlay(resolved.rank_variables, launch_variables(layers, environment));
+  }
   return resolved;
 }
 

@@ -74,8 +74,8 @@ std::vector<Setting> rows() {
      "left alone.",
      launch<&Settings::Launch::mps>},
     {"launch.preload", "--no-preload", "false", boolean, "true",
-     "Load gpurun's library into the program",
-     "Without it, ranks are bound and nothing more: no device buffer is moved and no endpoint open is retried.",
+     "Whether gpurun's library is loaded into the program",
+     "If not, ranks are bound and nothing more: no device buffer is moved and no endpoint open is retried.",
      launch<&Settings::Launch::preload>},
 
     {"place.visible", "--visible", "", one_of({"mask", "shared", "off"}), "mask",

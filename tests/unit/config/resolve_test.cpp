@@ -206,6 +206,13 @@ TEST_F(Resolve, WhatARankWasGivenTripsNoLockInsideIt) {
   EXPECT_THAT(refused(), HasSubstr("locked"));
 }
 
+TEST_F(Resolve, ARanksOwnFileHoldsInsideItsProgram) {
+  request = {.config_files = {write("run.toml", "retry.count = 5")}, .in_rank = true};
+  overlay(environment, resolved().rank_variables);
+  request = {.in_rank = true};
+  EXPECT_EQ(value("retry.count"), "5");
+}
+
 TEST_F(Resolve, ASiteTooLargeToSendIsReadOnEachNode) {
   std::string text;
   for (int node = 0; node < 3000; ++node) text += fmt::format("[profile.n{0}]\nmatch.host = 'no-such-{0}'\n", node);
