@@ -105,7 +105,7 @@ Handoff decode(std::span<const std::string> words) {
     } else if (name == "topology") {
       handoff.options.topology = value;
     } else if (name == "report") {
-      handoff.options.report = "";
+      handoff.options.report.emplace();
     } else {
       throw Error(
           fmt::format("this gpurun ({}) cannot read {} from the launching one", GPURUN_VERSION, shell_quote(field)),

@@ -38,6 +38,7 @@ int fit_on_nodes(std::optional<int> ranks, int each, size_t nodes) {
 void follow_gpus(std::vector<NodeCount> counts, std::optional<int> ranks, Job& job) {
   const bool none_has_any = std::ranges::all_of(counts, [](const auto& count) { return count.gpus == 0; });
   std::vector<int> gpus;
+  gpus.reserve(counts.size());
   for (const auto& count : counts) gpus.push_back(none_has_any ? 1 : count.gpus);
   job.ranks = ranks.value_or(std::accumulate(gpus.begin(), gpus.end(), 0));
   const auto shares = in_proportion(gpus, job.ranks);

@@ -63,7 +63,7 @@ std::optional<MpiFamily> linked_in_mpi(const ElfFile& file) {
 /// Has the dynamic loader list what it would load, as ldd does. None of the program's code runs.
 Program list_libraries(const fs::path& file, std::string_view loader, Environment environment) {
   Program program{.path = file};
-  environment["LD_TRACE_LOADED_OBJECTS"] = "1";
+  environment.emplace("LD_TRACE_LOADED_OBJECTS", "1");
   // With its links resolved, for `$ORIGIN` to mean what it does when the kernel starts the program.
   std::error_code ignored;
   const auto listing =
