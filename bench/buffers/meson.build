@@ -1,0 +1,2 @@
+executable('transfers', 'transfers.cpp', dependencies: [mpi_deps[example_abi], cudart_dep])
+executable('host-calls', 'host_calls.cpp', dependencies: [mpi_deps[example_abi], cudart_dep])

@@ -26,8 +26,8 @@ bool has_cray_transport(const FindSymbol& find) { return find("mpix_gtl_init") !
 std::optional<bool> built_with_cuda(const FindSymbol& find) { return flag(find, "opal_built_with_cuda_support"); }
 
 Awareness ask_about_cuda(const FindSymbol& find) {
-  const auto built = built_with_cuda(find);
   const auto answer = query(find);
+  const auto built = built_with_cuda(find);
   // Open MPI 4 answers for its build alone, so its switch counts too.
   if (built) return {built, *built && flag(find, "opal_cuda_support").value_or(false) && answer.value_or(true)};
   return {answer == true ? answer : std::nullopt, answer};

@@ -119,7 +119,8 @@ class Memory {
   [[nodiscard]] size_t padded(size_t step) const { return (bytes_ + step - 1) / step * step; }
 
   void map(int ordinal) {
-    const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, {ordinal}};
+    CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE};
+    location.id = ordinal;
     const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
     const CUmemAccessDesc access{location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUmemGenericAllocationHandle handle{};

@@ -1,3 +1,11 @@
+fortran_memory = shared_library(
+  'fortran-memory',
+  'fortran_memory.cpp',
+  include_directories: tests_include,
+  dependencies: [cuda_headers_dep, dl_dep],
+)
+shared_module('claims-cuda', 'claims_cuda.c')
+
 foreach abi, mpi_dep : mpi_deps
   common = {
     'include_directories': tests_include,
@@ -19,4 +27,15 @@ foreach abi, mpi_dep : mpi_deps
     yielding,
     kwargs: common,
   )
+  scenarios = executable(
+    'scenarios-' + abi,
+    files('scenarios/main.cpp', 'scenarios/memory.cpp', 'scenarios/messages.cpp'),
+    yielding,
+    kwargs: common,
+  )
+  scenario_objects = scenarios.extract_all_objects(recursive: false)
+  profiler = shared_library('profiler-' + abi, 'profiler.c', dependencies: mpi_dep)
+  executable('profiled-static-' + abi, 'profiler.c', objects: scenario_objects, link_language: 'cpp', kwargs: common)
+  executable('profiled-shared-' + abi, link_with: profiler, objects: scenario_objects, link_language: 'cpp', kwargs: common)
+  executable('weak-calls-' + abi, 'weak_calls.c', dependencies: mpi_dep, pie: true)
 endforeach

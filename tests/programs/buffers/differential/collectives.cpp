@@ -42,8 +42,8 @@ struct Blocks {
 };
 
 Blocks draw_blocks(Pass& pass, int blocks, int unit, const std::function<int(int)>& units_in) {
-  const int count = pass.own.divisor_of(unit);
-  Blocks made{.type = pass.draw_type(pass.own, unit / count)};
+  const int count = pass.plain ? unit : pass.draw_count(unit);
+  Blocks made{.type = pass.plain ? pass.basic : pass.draw_type(pass.own, unit / count)};
   MPI_Aint lower_bound = 0;
   MPI_Aint extent = 0;
   MPI_Type_get_extent(made.type, &lower_bound, &extent);
@@ -102,7 +102,8 @@ void all_to_all(Pass& pass, const std::string& prefix, int kind, int elements, c
     pass.collective(prefix + (kind == 0 ? "llgather" : "lltoall"), from(out.buffer), Count{out.count}, out.type,
                     in.buffer, Count{in.count}, in.type, pass.comm);
   } else if (kind == 2) {
-    const Data out = pass.data(unit * ((pass.rank + 1) % 3));
+    const Blocks own = draw_blocks(pass, 1, unit, [&](int) { return (pass.rank + 1) % 3; });
+    const Data out{own.buffer, own.counts.narrow[0], own.type};
     const Blocks in = draw_blocks(pass, inward, unit, [&](int block) { return std::abs(sources[block] + 1) % 3; });
     pass.collective(prefix + "llgatherv", from(out.buffer), Count{out.count}, out.type, in.buffer, in.counts, in.places,
                     in.type, pass.comm);
@@ -167,6 +168,7 @@ void moving_collective(Pass& pass) {
   const Sides sides = draw_sides(pass);
   const int elements = pass.draw_elements();
   const int kind = pass.plain ? pass.shared.pick({0, 5, 6}) : pass.shared.below(10);
+  pass.equal_sizes = elements > 60 || kind == 7;
   std::vector<int> peers(sides.peers);
   std::iota(peers.begin(), peers.end(), 0);
   kind < 5 ? rooted(pass, sides, kind, elements)

@@ -59,7 +59,8 @@ void start_send(Pass& pass, Pending& pending, std::string name, int elements, in
 void start_receive(Pass& pass, Pending& pending, int elements, int source, int tag, bool may_block) {
   const int form = pass.own.below(may_block ? 7 : 3);
   const bool truncated = form == 3 && elements > 1 && pass.own.one_in(5);
-  const int room = truncated ? elements / 2 : elements + pass.own.pick({0, 0, 1, elements});
+  // Open MPI 4 writes all of a large message that is too long, so the margin must hold the rest.
+  const int room = truncated ? elements - 1 : elements + pass.own.pick({0, 0, 1, elements});
   const Data data = pass.data(room, 1, !truncated);
   if (pass.own.one_in(3)) tag = MPI_ANY_TAG;
   MPI_Status status{};

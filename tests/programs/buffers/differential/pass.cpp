@@ -41,6 +41,10 @@ Pass::Pass(uint64_t seed, bool on_gpu, int most_elements)
       on_gpu_(on_gpu),
       most_elements_(most_elements),
       memory_(own.bits()) {
+#ifndef OPEN_MPI
+  // MPICH 4.0 frees its own pair types when a derived type or a request that uses one is freed.
+  if (basic == MPI_SHORT_INT || basic == MPI_DOUBLE_INT) basic = MPI_INT;
+#endif
   MPI_Comm made = MPI_COMM_NULL;
   const int kind = shared.below(4);
   if (kind == 0) MPI_Comm_dup(MPI_COMM_WORLD, &made);
@@ -64,6 +68,16 @@ void Pass::use(MPI_Comm made) {
 int Pass::draw_elements() {
   const int scale = shared.pick({0, 4, 4, 60, 60, 1500, 1500, most_elements_ / 8, most_elements_});
   return scale == 0 ? 0 : 1 + shared.below(scale);
+}
+
+int Pass::draw_count(int elements) {
+  return equal_sizes ? Draw(elements).divisor_of(elements) : own.divisor_of(elements);
+}
+
+void Pass::give_up() const {
+  for (const std::string& line : trace) std::fprintf(stderr, "rank %d: %s\n", world_rank(), line.c_str());
+  std::fprintf(stderr, "rank %d: that call failed on %s memory\n", world_rank(), on_gpu_ ? "device" : "host");
+  MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
 void Pass::fill(const gpu::Memory& memory) {
@@ -103,10 +117,10 @@ void* Pass::allocate(MPI_Datatype type, int count, bool compared) {
 
 Data Pass::data(int elements, int blocks, bool compared) {
   if (plain || elements == 0) return {allocate(basic, elements * blocks, compared), elements, basic};
-  const int count = own.divisor_of(elements);
+  const int count = draw_count(elements);
   MPI_Datatype type = draw_type(own, elements / count);
   void* buffer = allocate(type, count * blocks, compared);
-  if (!own.one_in(8) || blocks != 1) return {buffer, count, type};
+  if (!own.one_in(8) || blocks != 1 || equal_sizes) return {buffer, count, type};
   MPI_Aint address = 0;
   MPI_Get_address(buffer, &address);
   MPI_Type_create_hindexed(1, &count, &address, type, &type);

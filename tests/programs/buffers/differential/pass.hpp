@@ -68,6 +68,10 @@ class Pass {
 
   void use(MPI_Comm made);
   int draw_elements();
+  /// How many elements to divide that many basic ones into.
+  int draw_count(int elements);
+  /// Open MPI's collectives choose their way by the size of the datatype, which must then be equal on all ranks.
+  bool equal_sizes = false;
   MPI_Datatype draw_type(Draw& draw, int elements);
   /// Memory for `count` of `type`, with margins, whose bytes are compared at the end.
   void* allocate(MPI_Datatype type, int count, bool compared = true);
@@ -86,11 +90,14 @@ class Pass {
   /// Calls MPI_`name`, or its large-count twin, and notes the class of its error.
   template <class... Arguments>
   int call(const std::string& name, const Arguments&... arguments) {
+    if (std::getenv("SHOW_TRACE") != nullptr) std::fprintf(stderr, "calling MPI_%s\n", name.c_str());
     const bool large = (has_count<Arguments> || ...) && MPI_VERSION >= 4 && own.one_in(3);
     int error_class = 0;
     const int code = large ? invoke<true>(name + "_c", arguments...) : invoke<false>(name, arguments...);
     MPI_Error_class(code, &error_class);
     note(name, error_class);
+    // Two passes that fail alike prove nothing, so only the truncations that were asked for may fail.
+    if (error_class != MPI_SUCCESS && (name != "Recv" || error_class != MPI_ERR_TRUNCATE)) give_up();
     return error_class;
   }
 
@@ -105,7 +112,9 @@ class Pass {
       return;
     }
     if (form == 0) call(name + "_init", arguments..., MPI_INFO_NULL, &request);
-    for (int round = 1 + shared.below(3); round > 0; --round) {
+    // MPICH 4.0 loses blocks when some persistent collectives start for a second time.
+    const bool once = form == 0 && MPI_VERSION >= 4;
+    for (int round = once ? 1 : 1 + shared.below(3); round > 0; --round) {
       form == 0 ? call("Start", &request) + call("Wait", &request, MPI_STATUS_IGNORE) : call(name, arguments...);
       note_buffers();
       refill();
@@ -142,6 +151,7 @@ class Pass {
     return reinterpret_cast<int (*)(decltype(lower<Large>(arguments))...)>(find(name))(lower<Large>(arguments)...);
   }
 
+  void give_up() const;
   static void* find(const std::string& name);
   MPI_Datatype construct(Draw& draw, int elements, int depth);
   void fill(const gpu::Memory& memory);

@@ -104,8 +104,9 @@ void one_sided(Pass& pass) {
   const int unit = size_of(pass.basic);
   char* exposed = nullptr;
   MPI_Win win{};
-  MPI_Win_allocate(static_cast<MPI_Aint>(elements) * unit, unit, MPI_INFO_NULL, pass.comm, static_cast<void*>(&exposed),
-                   &win);
+  // MPICH 4.0 lets windows overlap unless they are whole pages.
+  MPI_Win_allocate((static_cast<MPI_Aint>(elements) * unit + 4095) / 4096 * 4096, unit, MPI_INFO_NULL, pass.comm,
+                   static_cast<void*>(&exposed), &win);
   for (int index = 0; index < elements * unit; ++index)
     exposed[index] = static_cast<char>(index % 4 == 0 ? index + pass.rank : 0);
   const int target = (pass.rank + 1) % pass.size;

@@ -1,0 +1,60 @@
+"""Jobs that pass device memory to MPI, on the stand-in driver or on a real GPU."""
+
+import json
+
+from harness import BUILD, gpurun
+
+PROGRAMS = BUILD / "tests/programs/buffers"
+# Open MPI 4's other one-sided component crashes in MPI_Compare_and_swap, on host memory too.
+SOUND_MPI = {"OMPI_MCA_osc": "sm"}
+
+MESSAGE_SCENARIOS = [
+    "receiver_without_cuda",
+    "each_size",
+    "halo_on_an_open_line",
+    "receiver_waits_in_another_call",
+    "address_used_again",
+    "order_is_kept",
+    "receives_fill_each_others_holes",
+    "requests_freed_early",
+    "cancelled_receive",
+    "persistent_requests_send_fresh_data",
+    "errors_reach_the_handler_once",
+    "collectives_change_memory",
+    "empty_messages_on_countless_tags",
+]
+MEMORY_SCENARIOS = [
+    "driver_is_not_started",
+    "every_kind_of_memory",
+    "context_is_left_alone",
+    "one_type_over_several_allocations",
+    "buffer_attached_on_the_device",
+    "reductions_that_mpis_get_wrong",
+    "device_is_reset",
+]
+
+
+def job(mpi, ranks, program, arguments, *layers, flags=(), **options):
+    words = ["--launcher", mpi.launcher, "--oversubscribe", *flags, "-n", ranks, PROGRAMS / f"{program}-{mpi.abi}"]
+    return gpurun([*words, *arguments], mpi.env, SOUND_MPI, *layers, **options)
+
+
+def scenarios(mpi, names, *layers, ranks=2, **options):
+    """Runs the named scenarios in one job, and checks that each has passed."""
+    result = job(mpi, ranks, "scenarios", names, *layers, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert [line.removesuffix(" passed") for line in result.stdout.splitlines() if line.endswith(" passed")] == names
+    return result
+
+
+def differential(mpi, ranks, seed, programs, *layers, elements=40000, words=(), **options):
+    result = job(mpi, ranks, "differential", [seed, programs, elements, *words], *layers, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"{programs} programs agree" in result.stdout
+    return result
+
+
+def bytes_by_path(report):
+    """The bytes that each path carried, over all ranks of a report."""
+    ranks = json.loads(report.read_text())["ranks"]
+    return {path: sum(rank["bytes"][path] for rank in ranks) for path in ranks[0]["bytes"]}

@@ -1,0 +1,81 @@
+"""Device buffers on a real GPU. TEST_PROGRAMS sets the length of the differential runs."""
+
+import os
+import sys
+
+import pytest
+
+from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, SOUND_MPI, bytes_by_path, differential, scenarios
+from harness import BUILD, MPIS, OPENMPI5, ROOT, gpurun, run
+
+pytestmark = pytest.mark.usefixtures("real_gpu")
+OPENMPI = MPIS["openmpi"]
+HEAT = BUILD / "examples/heat/heat"
+PROGRAMS_A_RUN = int(os.environ.get("TEST_PROGRAMS", "600"))
+CUDA_ON = {"OMPI_MCA_opal_cuda_support": "true"}
+
+
+@pytest.fixture
+def cuda_aware():
+    if not MPIS["openmpi5"].launcher or not any(OPENMPI5.glob("lib/libcudart.so*")):
+        pytest.skip("needs a CUDA-aware Open MPI 5 in TEST_OPENMPI5")
+    return MPIS["openmpi5"]
+
+
+def test_the_example_crashes_alone_and_is_right_under_gpurun():
+    alone = run([*OPENMPI.launch(4), HEAT])
+    result = gpurun(["--launcher", OPENMPI.launcher, "-n", 4, HEAT])
+    print(alone.stderr[:400], result.stdout, sep="\n")
+    assert "Segmentation fault" in alone.stderr
+    assert "on the GPU" in result.stdout
+    assert "matches a one-rank run" in result.stdout
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_python_crashes_alone_and_is_right_under_gpurun(library):
+    pytest.importorskip(library)
+    program = [sys.executable, "-m", "mpi4py", ROOT / "tests/programs/buffers/arrays.py", library]
+    alone = run([*OPENMPI.launch(2), *program])
+    result = gpurun(["--launcher", OPENMPI.launcher, "-n", 3, *program], SOUND_MPI)
+    print(alone.stderr[:400], result.stdout, sep="\n")
+    assert "Segmentation fault" in alone.stderr
+    assert (result.returncode, result.stdout.count("passed")) == (0, 8), result.stderr
+
+
+@pytest.mark.parametrize(("layer", "choice"), [(CUDA_ON, "direct"), ({}, "staged")])
+def test_auto_follows_the_mpis_switch(cuda_aware, layer, choice):
+    result = gpurun(["--launcher", cuda_aware.launcher, "--verbose", "-n", 2, HEAT], cuda_aware.env, layer)
+    print(*(line for line in result.stderr.splitlines() if "device buffers" in line), result.stdout, sep="\n")
+    assert f"device buffers: {choice}, because" in result.stderr
+    assert "matches a one-rank run" in result.stdout
+
+
+def test_direct_turns_the_switch_on(cuda_aware):
+    result = gpurun(["--launcher", cuda_aware.launcher, "--buffers=direct", "-n", 2, HEAT], cuda_aware.env)
+    assert "matches a one-rank run" in result.stdout, result.stderr
+
+
+def test_auto_stages_what_a_cuda_aware_mpi_gets_wrong(cuda_aware):
+    scenarios(cuda_aware, ["reductions_that_mpis_get_wrong", "each_size"], CUDA_ON)
+
+
+@pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
+def test_scenarios(mpi, flags):
+    scenarios(mpi, MESSAGE_SCENARIOS, flags=flags)
+    scenarios(
+        mpi,
+        [*MEMORY_SCENARIOS, "column_of_a_huge_matrix", "over_two_gibibytes", "pool_runs_out", "refusals"],
+        flags=flags,
+    )
+    scenarios(mpi, ["threads_at_once"], flags=flags)
+    scenarios(mpi, ["reductions_repeat_their_bits"], ranks=4, flags=flags)
+
+
+@pytest.mark.parametrize(("ranks", "flags"), [(1, []), (2, []), (3, ["--mps"]), (4, [])], ids=["1", "2", "3, MPS", "4"])
+def test_differential(mpi, ranks, flags, tmp_path):
+    report = tmp_path / "report.json"
+    differential(
+        mpi, ranks, 100000 * ranks, PROGRAMS_A_RUN, elements=400000, flags=[*flags, f"--report={report}"], timeout=600
+    )
+    print(bytes_by_path(report))
+    assert ranks == 1 or all(bytes_by_path(report).values())

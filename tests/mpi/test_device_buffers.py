@@ -1,0 +1,150 @@
+"""Device buffers on the stand-in driver."""
+
+import re
+
+import pytest
+
+from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, PROGRAMS, bytes_by_path, job, scenarios
+from harness import MPIS, fake_gpus, gpurun, run
+
+OPENMPI = MPIS["openmpi"]
+SMALL, MIDDLE, LARGE = 100, 20000, 2400000
+
+
+def figure(name, result):
+    return int(re.search(rf"{name} (\d+)", result.stdout)[1])
+
+
+def test_the_crash_and_the_cure(mpi):
+    alone = run([*mpi.launch(2), PROGRAMS / f"scenarios-{mpi.abi}", "each_size"], mpi.env, fake_gpus())
+    assert alone.returncode != 0
+    assert "Segmentation fault" in alone.stdout + alone.stderr
+    scenarios(mpi, ["each_size"], fake_gpus())
+
+
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_messages_keep_their_meaning(mpi, gpus):
+    scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(gpus))
+
+
+def test_messages_keep_their_meaning_inside_the_mpi(mpi):
+    off = {"GPURUN_BUFFERS_SHARED_MEMORY": "false", "GPURUN_BUFFERS_IPC": "false"}
+    scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(), off)
+
+
+def test_memory_and_contexts(mpi):
+    scenarios(mpi, MEMORY_SCENARIOS, fake_gpus(), flags=["--visible=shared"])
+
+
+def test_threads(mpi):
+    scenarios(mpi, ["threads_at_once", "order_is_kept", "errors_reach_the_handler_once"], fake_gpus())
+
+
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_reductions_give_the_same_bits_in_every_run(gpus):
+    first, second = (scenarios(OPENMPI, ["reductions_repeat_their_bits"], fake_gpus(gpus), ranks=4) for _ in range(2))
+    assert first.stdout == second.stdout
+
+
+@pytest.mark.parametrize(
+    ("layer", "paths", "reason"),
+    [
+        ({}, {"staged": 2 * SMALL, "shared_memory": MIDDLE, "ipc": LARGE}, ""),
+        ({"GPURUN_BUFFERS_IPC": "false"}, {"shared_memory": MIDDLE + LARGE, "ipc": 0}, "buffers.ipc is off"),
+        ({"GPURUN_BUFFERS_SHARED_MEMORY": "false"}, {"shared_memory": 0, "ipc": LARGE}, "buffers.shared_memory is off"),
+        ({"FAKE_CUDA_FAIL": "cuIpcGetMemHandle"}, {"ipc": 0}, "CUDA IPC shares only"),
+        ({"FAKE_CUDA_FAIL": "cuIpcOpenMemHandle"}, {"shared_memory": MIDDLE + LARGE, "ipc": 0}, "--gpus-per-task"),
+        ({"FAKE_CUDA_FAIL": "cuMemHostRegister"}, {"shared_memory": 0}, "cannot be pinned (cuMemHostRegister"),
+    ],
+)
+def test_each_path_falls_back_and_says_why_once(layer, paths, reason, tmp_path):
+    report = tmp_path / "report.json"
+    result = scenarios(OPENMPI, ["each_size"], fake_gpus(), layer, flags=["--verbose", f"--report={report}"])
+    assert bytes_by_path(report).items() >= paths.items()
+    assert not reason or result.stderr.count(reason) == 1
+
+
+def test_a_file_size_limit_leaves_plain_staging():
+    script = f'ulimit -f 4000000; exec "{PROGRAMS}/scenarios-openmpi" each_size'
+    result = gpurun(["--launcher", OPENMPI.launcher, "--verbose", "-n", 2, "sh", "-c", script], fake_gpus())
+    assert "each_size passed" in result.stdout
+    assert "cannot share memory (ulimit -f" in result.stderr
+
+
+def test_a_rank_without_the_library_gets_plain_messages(mpi):
+    program = PROGRAMS / f"scenarios-{mpi.abi}"
+    script = f'[ "$GPURUN_RANK" = 1 ] && unset LD_PRELOAD; exec "{program}" receiver_without_cuda'
+    result = gpurun(["--launcher", mpi.launcher, "-n", 2, "sh", "-c", script], mpi.env, fake_gpus())
+    assert "receiver_without_cuda passed" in result.stdout, result.stderr
+
+
+def test_a_full_pool_neither_grows_nor_waits(mpi):
+    names = ["nothing_pinned_for_host_messages", "pool_runs_out"]
+    assert 0 < figure("pinned", scenarios(mpi, names, fake_gpus(), flags=["--pool-limit=8MiB"])) <= 8 << 20
+
+
+def test_imports_stay_within_their_limit():
+    result = scenarios(OPENMPI, ["many_allocations"], fake_gpus(), {"GPURUN_BUFFERS_IPC_CACHE": "5MiB"})
+    assert figure("imported", result) == 2 * LARGE
+
+
+def test_a_column_costs_its_own_size(tmp_path):
+    report = tmp_path / "report.json"
+    result = scenarios(OPENMPI, ["column_of_a_huge_matrix"], fake_gpus(), flags=[f"--report={report}"])
+    assert figure("pinned", result) <= 4 << 20
+    assert sum(bytes_by_path(report).values()) == 6 * 4096
+
+
+@pytest.mark.parametrize(("name", "ipc"), [("openmpi", "true"), ("mpich", "false")])
+def test_a_message_over_two_gibibytes(name, ipc):
+    scenarios(MPIS[name], ["over_two_gibibytes"], fake_gpus(), {"GPURUN_BUFFERS_IPC": ipc})
+
+
+def test_refusals_name_their_call(mpi):
+    errors = scenarios(mpi, ["refusals"], fake_gpus()).stderr
+    for call in ["MPI_Win_create", "MPI_Send", *["MPI_Psend_init"] * (mpi.abi == "mpich")]:
+        assert f"gpurun: error: {call} cannot take this GPU pointer" in errors
+
+
+def test_ranks_that_pile_on_one_gpu_get_one_warning():
+    result = scenarios(OPENMPI, ["all_on_the_first_gpu"], fake_gpus(2), flags=["--visible=shared"])
+    assert result.stderr.count("runs on GPU 0, but its own is GPU 1. Use --visible=mask") == 1
+    assert "runs on GPU" not in scenarios(OPENMPI, ["each_size"], fake_gpus(2), flags=["--visible=shared"]).stderr
+
+
+def test_auto_says_what_it_chose(mpi):
+    result = scenarios(mpi, ["each_size"], fake_gpus(), flags=["--verbose"])
+    why = {"openmpi": "built without CUDA", "openmpi5": "turned off", "mpich": "says that it has no CUDA"}[mpi.name]
+    assert len(re.findall(f"device buffers: staged, because .*{why}", result.stderr)) == 1
+
+
+def test_auto_doubts_an_mpi_whose_ucx_has_no_cuda():
+    mpich = MPIS["mpich"]
+    claims = {"LD_PRELOAD": PROGRAMS / "libclaims-cuda.so"}
+    result = scenarios(mpich, ["each_size"], fake_gpus(), claims, flags=["--verbose"])
+    assert "staged, because" in result.stderr
+    assert "its UCX does not handle CUDA memory" in result.stderr
+
+
+def test_auto_leaves_a_cuda_aware_mpi_the_calls_that_it_gets_right():
+    claims = {"LD_PRELOAD": PROGRAMS / "libclaims-cuda.so", "OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "sm"}
+    result = job(
+        OPENMPI,
+        2,
+        "scenarios",
+        ["reductions_that_mpis_get_wrong", "each_size"],
+        fake_gpus(),
+        claims,
+        flags=["--verbose"],
+    )
+    assert "device buffers: direct, because" in result.stderr
+    assert result.stdout == "reductions_that_mpis_get_wrong passed\n"
+    assert "Segmentation fault" in result.stderr
+
+
+def test_direct_is_refused_where_support_is_not_built():
+    for mpi in (OPENMPI, MPIS["mpich"]):
+        script = f'exec "{PROGRAMS}/scenarios-{mpi.abi}" each_size'
+        result = gpurun(["--launcher", mpi.launcher, "--buffers=direct", "-n", 2, "sh", "-c", script], fake_gpus())
+        assert result.returncode == 125
+        assert result.stderr.count("--buffers=direct needs a CUDA-aware MPI") == 1

@@ -1,0 +1,190 @@
+// What gpurun does to memory and to CUDA's state, and what it refuses. Two ranks.
+#include <array>
+#include <memory>
+
+#include "programs/buffers/scenarios/scenario.hpp"
+
+namespace {
+
+void swap(const Memory& out, const Memory& in, int count, MPI_Datatype type = MPI_INT) {
+  MPI_Sendrecv(out.data(), count, type, 1 - rank, 0, in.data(), count, type, 1 - rank, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+}
+
+void swap_and_check(int count, Kind kind = Kind::plain) {
+  const Ints out(count, rank, kind);
+  const Ints in(count, -1, kind);
+  swap(out, in, count);
+  EXPECT(in.count_from(1 - rank));
+}
+
+void print_pinned() {
+  if (rank == 0) std::printf("pinned %zu\n", stand_in_figure("fake_cuda_most_pinned_bytes"));
+}
+
+/// Ints at the addresses of `parts`, for MPI_BOTTOM.
+MPI_Datatype spanning(const std::vector<const Memory*>& parts) {
+  std::vector<MPI_Aint> addresses;
+  std::vector<int> lengths;
+  for (const Memory* part : parts) {
+    MPI_Get_address(part->data(), &addresses.emplace_back());
+    lengths.push_back(static_cast<int>(part->size() / sizeof(int)));
+  }
+  MPI_Datatype type{};
+  MPI_Type_create_hindexed(static_cast<int>(parts.size()), lengths.data(), addresses.data(), MPI_INT, &type);
+  MPI_Type_commit(&type);
+  return type;
+}
+
+}  // namespace
+
+SCENARIO(every_kind_of_memory) {
+  for (const Kind kind : {Kind::plain, Kind::pooled, Kind::mapped, Kind::managed, Kind::pinned}) {
+    for (const int count : {small, middle, large}) swap_and_check(count, kind);
+  }
+}
+
+SCENARIO(driver_is_not_started) {
+  swap_and_check(middle, Kind::host);
+  EXPECT(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+  auto* count_gpus = reinterpret_cast<decltype(&cuDeviceGetCount)>(gpu::driver_symbol("cuDeviceGetCount"));
+  swap_and_check(middle, Kind::host);
+  int gpus = 0;
+  EXPECT(count_gpus(&gpus) == CUDA_ERROR_NOT_INITIALIZED);
+  swap_and_check(middle);
+}
+
+SCENARIO(nothing_pinned_for_host_messages) {
+  gpu::select(gpu::own());
+  swap_and_check(large, Kind::host);
+  EXPECT(stand_in_figure("fake_cuda_most_pinned_bytes") == 0);
+}
+
+SCENARIO(context_is_left_alone) {
+  for (CUcontext before : {CUcontext{}, gpu::context(gpu::own() + 1)}) {
+    GPU_CALL(cuCtxSetCurrent, before);
+    for (const int count : {small, middle, large}) swap_and_check(count);
+    CUcontext after{};
+    GPU_CALL(cuCtxGetCurrent, &after);
+    EXPECT(after == before);
+  }
+}
+
+SCENARIO(device_is_reset) {
+  for (int round = 0; round < 2; ++round) {
+    for (const int count : {small, middle, large}) swap_and_check(count);
+    MPI_Barrier(MPI_COMM_WORLD);
+    GPU_CALL(cuDevicePrimaryCtxReset, gpu::own());
+  }
+}
+
+// All sends start before any receive, and together they are far larger than the pool.
+SCENARIO(pool_runs_out) {
+  constexpr int messages = 12;
+  const Ints out(messages * large, rank, Kind::pooled);
+  const Ints in(messages * large, -1, Kind::pooled);
+  std::vector<MPI_Request> requests(2 * messages);
+  for (int each = 0; each < messages; ++each)
+    MPI_Isend(out.data<int>() + each * large, large, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &requests[each]);
+  for (int each = 0; each < messages; ++each)
+    MPI_Irecv(in.data<int>() + each * large, large, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &requests[messages + each]);
+  MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE);
+  EXPECT(in.count_from(1 - rank));
+  print_pinned();
+}
+
+// A matrix of 4 GiB, of which one column is ever touched.
+SCENARIO(column_of_a_huge_matrix) {
+  constexpr int rows = 1024;
+  constexpr size_t row_bytes = size_t{4} << 20;
+  const Memory matrix(Kind::plain, rows * row_bytes);
+  for (int row = 0; row < rows; ++row) matrix.write(std::vector{row + rank, -1}, row * row_bytes);
+  MPI_Datatype column{};
+  MPI_Type_create_hvector(rows, 1, row_bytes, MPI_INT, &column);
+  MPI_Type_commit(&column);
+  MPI_Sendrecv_replace(matrix.data(), 1, column, 1 - rank, 0, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Bcast(matrix.data(), 1, column, 0, MPI_COMM_WORLD);
+  for (int row = 0; row < rows; ++row) EXPECT(matrix.read<int>(row * row_bytes, 2) == std::vector{row + 1, -1});
+  MPI_Type_free(&column);
+  print_pinned();
+}
+
+SCENARIO(over_two_gibibytes) {
+  constexpr int count = (1 << 28) + 1000;
+  constexpr size_t step = size_t{1} << 26;
+  const Memory memory(Kind::plain, count * sizeof(double));
+  const auto marks = [&](auto visit) {
+    for (size_t offset = 0; offset < memory.size(); offset += step) visit(offset);
+    visit(memory.size() - sizeof(size_t));
+  };
+  if (rank == 0) marks([&](size_t offset) { memory.write(std::vector{offset + 1}, offset); });
+  MPI_Status status{};
+  MPI_Count bytes = 0;
+  if (rank == 0) return static_cast<void>(MPI_Send(memory.data(), count, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD));
+  MPI_Recv(memory.data(), count, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &status);
+  MPI_Get_elements_x(&status, MPI_BYTE, &bytes);
+  EXPECT(bytes == static_cast<MPI_Count>(memory.size()));
+  marks([&](size_t offset) { EXPECT(memory.read<size_t>(offset, 1)[0] == offset + 1); });
+}
+
+SCENARIO(one_type_over_several_allocations) {
+  for (const Kind other : {Kind::plain, Kind::managed}) {
+    const Ints first(middle, rank, other == Kind::managed ? Kind::host : Kind::plain);
+    const Ints second(middle, rank + 10, other);
+    MPI_Datatype both = spanning({&second, &first});
+    EXPECT(second.count_from(rank + 10));
+    MPI_Bcast(MPI_BOTTOM, 1, both, 1, MPI_COMM_WORLD);
+    EXPECT(first.count_from(1) && second.count_from(11));
+    MPI_Type_free(&both);
+  }
+}
+
+SCENARIO(buffer_attached_on_the_device) {
+  const Memory attached(Kind::plain, 4 * sizeof(int) * middle);
+  const Ints out(middle, rank);
+  const Ints in(middle, -1);
+  MPI_Buffer_attach(attached.data(), static_cast<int>(attached.size()));
+  MPI_Bsend(out.data(), middle, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD);
+  MPI_Recv(in.data(), middle, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  void* detached = nullptr;
+  int size = 0;
+  MPI_Buffer_detach(static_cast<void*>(&detached), &size);
+  EXPECT(in.count_from(1 - rank) && detached == attached.data());
+}
+
+SCENARIO(refusals) {
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  const Ints on_device(small, 0);
+  const Ints on_host(small, 0, Kind::host);
+  MPI_Win win{};
+  EXPECT(class_of(MPI_Win_create(on_device.data(), small, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win)) == MPI_ERR_BUFFER);
+  MPI_Datatype mixed = spanning({&on_host, &on_device});
+  EXPECT(class_of(MPI_Send(MPI_BOTTOM, 1, mixed, 1 - rank, 0, MPI_COMM_WORLD)) == MPI_ERR_BUFFER);
+  MPI_Type_free(&mixed);
+#if MPI_VERSION >= 4
+  MPI_Request request{};
+  EXPECT(class_of(MPI_Psend_init(on_device.data(), 5, 5, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_INFO_NULL,
+                                 &request)) == MPI_ERR_BUFFER);
+#endif
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+// The calls that a CUDA-aware Open MPI crashes in.
+SCENARIO(reductions_that_mpis_get_wrong) {
+  const Ints ones(middle, rank);
+  const Ints result(middle, -1);
+  MPI_Request request{};
+  MPI_Iallreduce(ones.data(), result.data(), middle, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(result.count_from(1));
+  MPI_Reduce_local(ones.data(), result.data(), middle, MPI_INT, MPI_MIN);
+  EXPECT(result.count_from(rank));
+}
+
+SCENARIO(all_on_the_first_gpu) {
+  const Memory out(Kind::plain, sizeof(int), 0);
+  const Memory in(Kind::plain, sizeof(int), 0);
+  out.write(std::vector{rank});
+  swap(out, in, 1);
+  EXPECT(in.read<int>()[0] == 1 - rank);
+}

@@ -1,0 +1,304 @@
+// What messages mean, whichever way their payloads go. Two ranks, unless a scenario says otherwise.
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "programs/buffers/scenarios/scenario.hpp"
+
+namespace {
+
+void pass_on(const Memory& memory, int count, int tag = 0) {
+  rank == 0 ? MPI_Send(memory.data(), count, MPI_INT, 1, tag, MPI_COMM_WORLD)
+            : MPI_Recv(memory.data(), count, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+void split_and_free() {
+  MPI_Comm part{};
+  MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &part);
+  MPI_Comm_free(&part);
+}
+
+int handled;
+void count_errors(MPI_Comm*, int*, ...) { ++handled; }
+
+}  // namespace
+
+SCENARIO(each_size) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, rank == 0 ? 7 : -1);
+    pass_on(ints, count);
+    EXPECT(ints.count_from(7));
+  }
+}
+
+// Any number of ranks. Those at the ends have requests that are complete from the start.
+SCENARIO(halo_on_an_open_line) {
+  const int before = rank > 0 ? rank - 1 : MPI_PROC_NULL;
+  const int after = rank + 1 < ranks ? rank + 1 : MPI_PROC_NULL;
+  for (const int count : {small, middle, large}) {
+    const Ints own(count, rank);
+    const Ints from_before(count, -1);
+    const Ints from_after(count, ranks);
+    for (int step = 0; step < 3; ++step) {
+      std::array<MPI_Request, 4> requests{};
+      MPI_Irecv(from_before.data(), count, MPI_INT, before, 0, MPI_COMM_WORLD, requests.data());
+      MPI_Irecv(from_after.data(), count, MPI_INT, after, 1, MPI_COMM_WORLD, &requests[1]);
+      MPI_Isend(own.data(), count, MPI_INT, before, 1, MPI_COMM_WORLD, &requests[2]);
+      MPI_Isend(own.data(), count, MPI_INT, after, 0, MPI_COMM_WORLD, &requests[3]);
+      MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+      EXPECT(from_before.count_from(rank - 1) && from_after.count_from(rank + 1));
+    }
+  }
+}
+
+SCENARIO(receiver_waits_in_another_call) {
+  const Ints ints(large, rank == 0 ? 7 : -1);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 1) MPI_Irecv(ints.data(), large, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+  if (rank == 0) pass_on(ints, large);
+  if (rank == 0) ints.write(counting(large, 0));
+  split_and_free();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(ints.count_from(rank == 0 ? 0 : 7));
+}
+
+// The sender waits in another call, too.
+SCENARIO(receiver_without_cuda) {
+  for (const int count : {large, middle, large}) {
+    const Ints ints(count, rank == 0 ? 7 : -1, rank == 0 ? Kind::plain : Kind::host);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0) MPI_Isend(ints.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    if (rank == 1) pass_on(ints, count);
+    split_and_free();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(ints.count_from(7));
+  }
+  EXPECT(rank == 0 || dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+}
+
+SCENARIO(address_used_again) {
+  for (int round = 0; round < 6; ++round) {
+    const Ints ints(large, rank == 0 ? round : -1);
+    pass_on(ints, large);
+    EXPECT(ints.count_from(round));
+  }
+  EXPECT(stand_in_figure("fake_cuda_imported_bytes") <= 2 * sizeof(int) * large);
+}
+
+SCENARIO(many_allocations) {
+  std::vector<std::unique_ptr<Ints>> all;
+  for (int round = 0; round < 6; ++round) {
+    pass_on(*all.emplace_back(std::make_unique<Ints>(large, rank == 0 ? round : -1)), large);
+    EXPECT(all.back()->count_from(round));
+  }
+  if (rank == 1) std::printf("imported %zu\n", stand_in_figure("fake_cuda_imported_bytes"));
+}
+
+// More than the bypass has slots for, with empty ones between, completed last to first.
+SCENARIO(order_is_kept) {
+  constexpr int messages = 900;
+  const Ints ints(messages * middle, rank == 0 ? 0 : -messages * middle);
+  std::vector<MPI_Request> requests(messages);
+  const auto count_of = [](int message) { return std::array{middle, 0, middle - 1, small, 0}[message % 5]; };
+  if (rank == 1) split_and_free();
+  for (int message = 0; message < messages; ++message) {
+    int* place = ints.data<int>() + message * middle;
+    rank == 0 ? MPI_Isend(place, count_of(message), MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[message])
+              : MPI_Irecv(place, middle, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &requests[message]);
+  }
+  if (rank == 0) split_and_free();
+  for (int message = messages; message-- > 0;) {
+    MPI_Status status{};
+    int count = 0;
+    MPI_Wait(&requests[message], &status);
+    if (rank == 0) continue;
+    MPI_Get_count(&status, MPI_INT, &count);
+    EXPECT(count == count_of(message));
+    EXPECT(ints.read<int>(sizeof(int) * message * middle, count) == counting(count, message * middle));
+  }
+}
+
+SCENARIO(empty_messages_on_countless_tags) {
+  const Ints ints(middle, rank == 0 ? 7 : -1);
+  for (int tag = 0; tag < 70000; ++tag) pass_on(ints, 0, tag);
+  pass_on(ints, middle, 3);
+  EXPECT(ints.count_from(7));
+}
+
+SCENARIO(receives_fill_each_others_holes) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(2 * count, rank == 0 ? 7 : -1);
+    MPI_Datatype alternate{};
+    MPI_Type_vector(count, 1, 2, MPI_INT, &alternate);
+    MPI_Type_commit(&alternate);
+    std::array<MPI_Request, 2> requests{};
+    for (int half = 0; half < 2; ++half) {
+      rank == 0 ? MPI_Isend(ints.data<int>() + half, 1, alternate, 1, half, MPI_COMM_WORLD, &requests[half])
+                : MPI_Irecv(ints.data<int>() + half, 1, alternate, 0, half, MPI_COMM_WORLD, &requests[half]);
+    }
+    // The next type may be given the same handle.
+    MPI_Type_free(&alternate);
+    MPI_Type_contiguous(3, MPI_CHAR, &alternate);
+    MPI_Type_commit(&alternate);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    MPI_Type_free(&alternate);
+    EXPECT(ints.count_from(7));
+  }
+}
+
+SCENARIO(requests_freed_early) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, rank == 0 ? 7 : -1);
+    MPI_Comm copy{};
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Request request{};
+    rank == 0 ? MPI_Isend(ints.data(), count, MPI_INT, 1, 0, copy, &request)
+              : MPI_Irecv(ints.data(), count, MPI_INT, 0, 0, copy, &request);
+    if (rank == 0 || count == small) MPI_Request_free(&request);
+    if (count == small) MPI_Barrier(copy);
+    MPI_Comm_free(&copy);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(ints.count_from(7));
+  }
+}
+
+SCENARIO(cancelled_receive) {
+  const Ints ints(middle, rank == 0 ? 7 : -1);
+  MPI_Request request{};
+  MPI_Status status{};
+  int cancelled = 0;
+  MPI_Irecv(ints.data(), middle, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+  MPI_Cancel(&request);
+  MPI_Wait(&request, &status);
+  MPI_Test_cancelled(&status, &cancelled);
+  EXPECT(cancelled != 0 && ints.count_from(rank == 0 ? 7 : -1));
+  MPI_Barrier(MPI_COMM_WORLD);
+  pass_on(ints, middle);
+  EXPECT(ints.count_from(7));
+}
+
+SCENARIO(persistent_requests_send_fresh_data) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, -1);
+    MPI_Request request{};
+    rank == 0 ? MPI_Send_init(ints.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request)
+              : MPI_Recv_init(ints.data(), count, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    for (int round = 0; round < 3; ++round) {
+      if (rank == 0) ints.write(counting(count, round));
+      MPI_Start(&request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      EXPECT(ints.count_from(round));
+    }
+    ints.write(counting(count, 50));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    EXPECT(ints.count_from(50));
+  }
+}
+
+SCENARIO(errors_reach_the_handler_once) {
+  MPI_Comm comm{};
+  MPI_Errhandler handler{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_create_errhandler(count_errors, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  // MPICH raises the errors of requests there.
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+  const auto fails_with = [](int code, int error_class) {
+    return class_of(code) == error_class && std::exchange(handled, 0) == 1;
+  };
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, rank == 0 ? 7 : -1);
+    MPI_Datatype uncommitted{};
+    MPI_Type_vector(2, 1, 2, MPI_INT, &uncommitted);
+    EXPECT(fails_with(MPI_Send(ints.data(), count, MPI_INT, ranks, 0, comm), MPI_ERR_RANK));
+    EXPECT(fails_with(MPI_Send(ints.data(), count, MPI_INT, 1 - rank, -5, comm), MPI_ERR_TAG));
+    EXPECT(fails_with(MPI_Send(ints.data(), -1, MPI_INT, 1 - rank, 0, comm), MPI_ERR_COUNT));
+    EXPECT(fails_with(MPI_Send(ints.data(), 1, uncommitted, 1 - rank, 0, comm), MPI_ERR_TYPE));
+    EXPECT(fails_with(MPI_Bcast(ints.data(), count, MPI_INT, ranks, comm), MPI_ERR_ROOT));
+    MPI_Type_free(&uncommitted);
+    for (int round = 0; rank == 0 && round < 2; ++round) MPI_Send(ints.data(), count, MPI_INT, 1, 0, comm);
+    if (rank == 0) continue;
+    MPI_Request request{};
+    MPI_Status status{};
+    EXPECT(fails_with(MPI_Recv(ints.data(), count - 1, MPI_INT, 0, 0, comm, &status), MPI_ERR_TRUNCATE));
+    MPI_Irecv(ints.data(), count - 1, MPI_INT, 0, 0, comm, &request);
+    EXPECT(fails_with(MPI_Waitall(1, &request, &status), MPI_ERR_IN_STATUS));
+    EXPECT(class_of(status.MPI_ERROR) == MPI_ERR_TRUNCATE);
+    EXPECT(ints.read<int>().back() == count - 2);
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  MPI_Errhandler_free(&handler);
+  MPI_Comm_free(&comm);
+}
+
+// Threads that have no context of their own, on one communicator and on several.
+SCENARIO(threads_at_once) {
+  std::array<MPI_Comm, 4> comms{};
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  std::vector<std::thread> threads;
+  threads.reserve(comms.size());
+  for (int thread = 0; thread < std::ssize(comms); ++thread) {
+    threads.emplace_back([thread, comm = comms[thread]] {
+      for (int round = 0; round < 12; ++round) {
+        const int count = std::array{small, middle, large / 8}[round % 3];
+        const Ints out(count, thread + round);
+        const Ints in(count, -1);
+        MPI_Sendrecv(nullptr, 0, MPI_INT, 1 - rank, thread, nullptr, 0, MPI_INT, 1 - rank, thread, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out.data(), count, MPI_INT, 1 - rank, thread, in.data(), count, MPI_INT, 1 - rank, thread,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EXPECT(in.count_from(thread + round));
+        in.write(counting(count, rank));
+        MPI_Allreduce(MPI_IN_PLACE, in.data(), count, MPI_INT, MPI_MAX, comm);
+        EXPECT(in.count_from(1));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+}
+
+// Any number of ranks. The sum of these depends on the order in which it is taken.
+SCENARIO(reductions_repeat_their_bits) {
+  for (const int count : {3, 100003}) {
+    std::vector<float> values(count);
+    for (int index = 0; index < count; ++index)
+      values[index] = 1.0F / static_cast<float>(1 + (index * 7 + rank * 13) % 97);
+    const Memory out(Kind::plain, count * sizeof(float));
+    const Memory in(Kind::plain, count * sizeof(float));
+    out.write(values);
+    std::vector<float> first;
+    for (int round = 0; round < 4; ++round) {
+      in.write(values);
+      MPI_Allreduce(out.data(), in.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      if (round == 0) first = in.read<float>();
+      MPI_Bcast(first.data(), count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+      EXPECT(in.read<float>() == first);
+    }
+    if (rank == 0)
+      std::printf("bits %zx\n",
+                  std::hash<std::string_view>{}({reinterpret_cast<char*>(first.data()), count * sizeof(float)}));
+  }
+}
+
+// Any number of ranks. The members stop voting, and start again, in step.
+SCENARIO(collectives_change_memory) {
+  for (int round = 0; round < 45; ++round) {
+    const bool on_host = round % 22 > 2 && (round < 22 || rank == 0);
+    const Ints ints(large / 10, rank, on_host ? Kind::host : Kind::plain);
+    MPI_Allreduce(MPI_IN_PLACE, ints.data(), large / 10, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    EXPECT(ints.count_from(ranks - 1));
+  }
+}
+
+SCENARIO(waits_to_be_killed) {
+  each_size();
+  std::printf("waiting %d\n", getpid());
+  std::fflush(stdout);
+  pause();
+}

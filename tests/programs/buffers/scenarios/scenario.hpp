@@ -1,0 +1,64 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <map>
+#include <numeric>
+#include <string>
+
+#include "programs/buffers/gpu.hpp"
+
+using gpu::Kind;
+using gpu::Memory;
+
+inline int rank;
+inline int ranks;
+
+/// Sizes, in ints, that take the path inside an MPI message, through shared memory, and from GPU to GPU.
+constexpr int small = 25;
+constexpr int middle = 5000;
+constexpr int large = 600000;
+
+inline std::map<std::string, void (*)()>& scenarios() {
+  static std::map<std::string, void (*)()> all;
+  return all;
+}
+
+#define SCENARIO(name)                                                       \
+  static void name();                                                        \
+  static const bool name##_listed = scenarios().emplace(#name, name).second; \
+  static void name()
+
+inline void expect(bool holds, const char* condition, const char* file, int line) {
+  if (holds) return;
+  std::fprintf(stderr, "rank %d: %s:%d: not so: %s\n", rank, file, line, condition);
+  MPI_Abort(MPI_COMM_WORLD, 1);
+}
+#define EXPECT(...) expect((__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
+
+inline std::vector<int> counting(int count, int first) {
+  std::vector<int> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+struct Ints : Memory {
+  Ints(int count, int first, Kind kind = Kind::plain) : Memory(kind, count * sizeof(int)) {
+    write(counting(count, first));
+  }
+
+  [[nodiscard]] bool count_from(int first) const {
+    return read<int>() == counting(static_cast<int>(size() / sizeof(int)), first);
+  }
+};
+
+inline int class_of(int code) {
+  MPI_Error_class(code, &code);
+  return code;
+}
+
+/// A figure that only the stand-in driver keeps; zero on a real one.
+inline size_t stand_in_figure(const char* name) {
+  auto* figure = reinterpret_cast<size_t (*)()>(gpu::driver_symbol(name));
+  return figure != nullptr ? figure() : 0;
+}
