@@ -5,11 +5,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <system_error>
 #include <thread>
 
 #include "base/log.hpp"
+#include "base/signals_blocked.hpp"
 #include "device/options.hpp"
 #include "device/pinned_pool.hpp"
 #include "staging/copies.hpp"
@@ -197,11 +197,7 @@ bool Outbox::start_spiller() {
       syscall(SYS_futex, &self_.declines, FUTEX_WAIT, seen, nullptr, nullptr, 0);
     }
   };
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const SignalsBlocked blocked;
   try {
     std::thread(serve).detach();
     spiller_runs_ = true;
@@ -209,7 +205,6 @@ bool Outbox::start_spiller() {
     log::explain_once("ipc", std::string("CUDA IPC is not used: no thread can be started: ") + failure.what());
     spiller_runs_ = false;
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return *spiller_runs_;
 }
 

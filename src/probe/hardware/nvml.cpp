@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/signals_blocked.hpp"
 #include "probe/hardware/nvml_abi.hpp"
 #include "probe/hardware/survey.hpp"
 
@@ -57,6 +58,8 @@ NvmlDevice describe(void* library, nvml::Device* handle) {
 }  // namespace
 
 NvmlAnswer query_nvml() {
+  // The driver leaves a thread behind, which would swallow the SIGCHLD that gpurun waits for.
+  const SignalsBlocked blocked;
   // Never closed: the library may leave threads and exit handlers behind.
   void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return {.problem = "NVIDIA's driver library libnvidia-ml.so.1 is not installed"};

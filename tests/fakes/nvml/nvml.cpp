@@ -3,9 +3,12 @@
 //   FAKE_HIDDEN_GPUS=0,2   a cgroup forbids these      FAKE_MIG=1:3      GPU 1 has three MIG instances
 //   FAKE_EXCLUSIVE=1       exclusive compute mode      FAKE_NVML_INIT=9  nvmlInit fails with this status
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <map>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "fakes/identity.hpp"
@@ -50,7 +53,13 @@ int copy(const std::string& value, char* text, unsigned size) {
 
 }  // namespace
 
-int nvmlInit_v2() { return number(setting("FAKE_NVML_INIT")); }
+// The real library leaves a thread behind too, which takes any signal that it has not inherited as blocked.
+int nvmlInit_v2() {
+  std::thread([] {
+    for (;;) pause();
+  }).detach();
+  return number(setting("FAKE_NVML_INIT"));
+}
 
 int nvmlShutdown() { return success; }
 
