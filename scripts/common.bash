@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# What the scripts share. They run in the repository's root.
+
+say() { printf '\n== %s\n' "$*"; }
+
+stop() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+# Prints the folder of the CUDA Toolkit. An nvcc in PATH may be a wrapper that has no headers beside it.
+toolkit() {
+  local nvcc folder
+  nvcc=$(command -v nvcc) || nvcc=/usr/local/cuda/bin/nvcc
+  for folder in "${nvcc%/bin/nvcc}" /usr/local/cuda "$PWD/.tools/cuda"; do
+    if [[ -x $folder/bin/nvcc && -e $folder/include/cuda.h ]]; then
+      echo "$folder"
+      return
+    fi
+  done
+  return 1
+}
+
+# configure FOLDER [OPTION...]: a folder that is there already keeps the options that are not named.
+configure() {
+  if [[ ! -e $1/build.ninja ]]; then
+    meson setup "-Dtoolkit=$(toolkit)" "$@"
+  elif (($# > 1)); then
+    meson configure "$@"
+  fi
+}
