@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import run
+from harness import BUILD, run
 from library import column, library_user, ranks_of, under_gpurun
 
 pytestmark = pytest.mark.usefixtures("real_gpu")
@@ -37,3 +37,9 @@ def test_linking_the_interceptor_cures_the_crash(mpi):
         assert run([*mpi.launch(2), library_user(mpi), "init", "unguarded"], mpi.env).returncode != 0
     ranks = ranks_of(mpi, "bind init info unguarded", linked=True)
     assert (column(ranks, "intercepted"), column(ranks, "sum")) == ([1, 1], [3, 3])
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"], indirect=True)
+def test_the_guard_example_on_memory_from_the_cuda_runtime(mpi):
+    result = run([*mpi.launch(2), BUILD / "examples/library/guarded-sum-cuda"], mpi.env)
+    assert sorted(result.stdout.splitlines()) == ["rank 0: sum 3", "rank 1: sum 3"], result
