@@ -1,5 +1,6 @@
 import pytest
 
+from cluster import private_slurm, three_hosts
 from harness import MPIS, has_real_gpu
 
 
@@ -16,3 +17,15 @@ def mpi(request):
 def real_gpu():
     if not has_real_gpu():
         pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with three_hosts(tmp_path_factory.mktemp("cluster")) as hosts:
+        yield hosts
+
+
+@pytest.fixture(scope="module")
+def slurm(cluster):
+    with private_slurm(cluster) as env:
+        yield env

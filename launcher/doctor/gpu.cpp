@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
+#include "base/gpu_lists.hpp"
 #include "base/text.hpp"
 #include "doctor/answers.hpp"
 #include "doctor/check.hpp"
@@ -10,9 +11,6 @@
 
 namespace gpurun::doctor {
 namespace {
-
-constexpr std::array list_variables{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
-                                    "ZE_AFFINITY_MASK"};
 
 std::string describe(const std::vector<plan::Gpu>& gpus) {
   std::map<std::string, int> counts;
@@ -51,7 +49,7 @@ void explain_absence(const Subject& subject, const probe::NvmlAnswer& nvml, cons
 void check_list(const Subject& subject, const rank::Node& allowed, const rank::Node& whole, Finding& finding) {
   std::vector<std::string> names;
   std::vector<std::string> lists;
-  for (const char* name : list_variables) {
+  for (const char* name : variables::gpu_lists) {
     if (const auto list = variable(subject.environment, name)) {
       names.emplace_back(name);
       lists.push_back(fmt::format("{}={}", name, shell_quote(*list)));
@@ -129,7 +127,7 @@ void check_nvidia(const Subject& subject, const probe::NvmlAnswer& nvml, const s
 Finding check_gpu(const Subject& subject) {
   const probe::NvmlAnswer nvml = probe::query_nvml();
   Environment unlisted = subject.environment;
-  for (const char* name : list_variables) unlisted.erase(name);
+  for (const char* name : variables::gpu_lists) unlisted.erase(name);
   const rank::Node whole = rank::probe_node({}, subject.settings(), unlisted);
   const rank::Node allowed = rank::probe_node({}, subject.settings(), subject.environment);
   const std::vector<plan::Gpu>& gpus = allowed.machine.gpus;

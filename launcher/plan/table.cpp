@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/wrap.hpp"
 #include "plan/labels.hpp"
 #include "plan/views.hpp"
 
@@ -16,19 +17,6 @@ constexpr std::string_view gap = "  ";
 enum Column : std::size_t { rank_column, gpu_column, pci_column, cores_column, cpus_column, numa_column, nic_column };
 using Lines = std::vector<std::string>;
 using Row = std::array<Lines, nic_column + 1>;
-
-/// Breaks after commas and at spaces.
-Lines wrap(std::string_view text, std::size_t width) {
-  Lines lines;
-  while (text.size() > width) {
-    const std::size_t stop = text.find_last_of(", ", width - 1);
-    const std::size_t length = stop == std::string_view::npos ? width : stop + 1;
-    lines.emplace_back(text.substr(0, length));
-    text.remove_prefix(length);
-  }
-  lines.emplace_back(text);
-  return lines;
-}
 
 std::string finished(std::string line) { return line.erase(line.find_last_not_of(' ') + 1) + '\n'; }
 
@@ -43,7 +31,7 @@ Row row_of(const Machine& machine, const Placement& rank, int local_rank) {
   }
   row[cores_column] = {std::to_string(rank.cores.size())};
   row[cpus_column] = {format_ids(rank.cpus)};
-  row[numa_column] = wrap(format_ids(rank.numa), numa_width);
+  row[numa_column] = wrapped(format_ids(rank.numa), numa_width);
   row[nic_column] = {abridge(rank.nic, nic_width)};
   return row;
 }
@@ -66,7 +54,7 @@ std::string lay_out(std::vector<Row> rows) {
   rows.insert(rows.begin(), titles);
   std::string table;
   for (Row& row : rows) {
-    row[cpus_column] = wrap(row[cpus_column][0], widths[cpus_column]);
+    row[cpus_column] = wrapped(row[cpus_column][0], widths[cpus_column]);
     const std::size_t height = std::ranges::max_element(row, {}, &Lines::size)->size();
     for (std::size_t i = 0; i < height; ++i) {
       std::string line;
@@ -123,8 +111,8 @@ std::string as_table(const Machine& machine, const Plan& plan, const Settings& s
   const Lines notes = notes_on(machine, plan, settings);
   if (!notes.empty()) text += '\n';
   for (const std::string& note : notes) {
-    for (std::string_view indent; const std::string& line : wrap(note, line_width - gap.size())) {
-      text += finished(std::string(indent) + line);
+    for (std::string_view indent; const std::string& line : wrapped(note, line_width - gap.size())) {
+      text.append(indent).append(line).append("\n");
       indent = gap;
     }
   }

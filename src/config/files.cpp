@@ -4,11 +4,10 @@
 #include <fmt/format.h>
 #include <link.h>
 
-#include <array>
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 
+#include "base/bounded_read.hpp"
 #include "base/error.hpp"
 
 namespace gpurun::config {
@@ -95,18 +94,12 @@ std::optional<Document> read_user_document(const Environment& environment) {
 }
 
 Document read_document(const fs::path& path, Author author) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text;
-  std::array<char, 8192> piece{};
-  while (file && text.size() <= largest_file) {
-    file.read(piece.data(), piece.size());
-    text.append(piece.data(), file.gcount());
-  }
-  if (text.size() > largest_file) {
+  const auto text = read_bounded(path, largest_file);
+  if (!text) throw unreadable(path, std::strerror(errno));
+  if (text->size() > largest_file) {
     throw Error(path.string() + " is over 1 MiB, the limit for a config file", "Check that this is the right file.");
   }
-  if (!file.eof()) throw unreadable(path, std::strerror(errno));
-  return parse_document(text, path.string(), author);
+  return parse_document(*text, path.string(), author);
 }
 
 }  // namespace gpurun::config

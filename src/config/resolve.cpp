@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/gpu_lists.hpp"
 #include "config/layers.hpp"
 #include "config/names.hpp"
 #include "config/profile.hpp"
@@ -185,9 +186,7 @@ Environment rank_variables(const Entries& entries, const Environment& environmen
 
 Environment launch_variables(Layers layers, const Environment& environment) {
   // The launching node's GPUs are not the other nodes'.
-  for (const char* list : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}) {
-    layers.variables.erase(list);
-  }
+  for (const char* list : variables::gpu_lists) layers.variables.erase(list);
   std::string text = encode(layers);
   if (text.size() > longest_variable) {
     // Each node then relies on its own copy of the site's files.

@@ -6,21 +6,8 @@ from collections import Counter
 
 import pytest
 
-from cluster import private_slurm, three_hosts
 from harness import GPURUN, MPIS, run
 from jobs import Ranks, greetings, job_program, values, wait_until
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with three_hosts(tmp_path_factory.mktemp("cluster")) as hosts:
-        yield hosts
-
-
-@pytest.fixture(scope="module")
-def slurm(cluster):
-    with private_slurm(cluster) as env:
-        yield env
 
 
 @pytest.fixture

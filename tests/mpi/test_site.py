@@ -2,7 +2,6 @@
 
 import pytest
 
-from cluster import private_slurm, three_hosts
 from doctor_report import PROGRAMS, broken_families, doctor, expect
 from harness import GPURUN, run
 
@@ -24,18 +23,6 @@ match.partition = "main"
 env.WHERE = "queue"
 """
 SHOW = ["sh", "-c", 'echo "$(hostname) $GPURUN_RETRY_COUNT $GPURUN_RETRY_DELAY ${WHERE-}"']
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with three_hosts(tmp_path_factory.mktemp("cluster")) as hosts:
-        yield hosts
-
-
-@pytest.fixture(scope="module")
-def slurm(cluster):
-    with private_slurm(cluster) as env:
-        yield env
 
 
 @pytest.fixture

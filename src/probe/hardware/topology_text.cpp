@@ -2,13 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <cerrno>
 #include <charconv>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 
+#include "base/bounded_read.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -22,17 +20,10 @@ Error bad_file(const std::filesystem::path& file, std::string_view fault) {
 }
 
 std::string read_limited(const std::filesystem::path& file) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(file.c_str(), "re"), std::fclose);
-  std::string text;
-  std::array<char, 65536> block;
-  while (stream && std::feof(stream.get()) == 0 && std::ferror(stream.get()) == 0) {
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), stream.get()));
-    if (text.size() > most_mebibytes << 20) throw bad_file(file, fmt::format("is over {} MiB", most_mebibytes));
-  }
-  if (!stream || std::ferror(stream.get()) != 0) {
-    throw bad_file(file, fmt::format("cannot be read: {}", std::strerror(errno)));
-  }
-  return text;
+  auto text = read_bounded(file, most_mebibytes << 20);
+  if (!text) throw bad_file(file, fmt::format("cannot be read: {}", std::strerror(errno)));
+  if (text->size() > most_mebibytes << 20) throw bad_file(file, fmt::format("is over {} MiB", most_mebibytes));
+  return *std::move(text);
 }
 
 std::string without_comments(std::string_view text) {

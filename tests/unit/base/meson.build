@@ -1,1 +1,1 @@
-unit_suites += {'base': {'sources': files('environment_test.cpp'), 'dependencies': base_dep}}
+unit_suites += {'base': {'sources': files('environment_test.cpp', 'wrap_test.cpp'), 'dependencies': base_dep}}
