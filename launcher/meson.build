@@ -55,5 +55,11 @@ launcher_dep = declare_dependency(
   dependencies: launcher_deps,
 )
 
-# It does not link the preloaded library, but starts no job without it.
-gpurun_program = executable('gpurun', 'main.cpp', dependencies: launcher_dep, link_depends: intercept_lib, install: true)
+# It links neither the preloaded library nor the doctor's helpers, but cannot work without them.
+gpurun_program = executable(
+  'gpurun',
+  'main.cpp',
+  dependencies: launcher_dep,
+  link_depends: [intercept_lib, doctor_helpers],
+  install: true,
+)

@@ -17,7 +17,7 @@ def cases(report: str) -> Iterator[Outcome]:
         if case.find("failure") is not None or case.find("error") is not None:
             yield "failed", name
         elif skipped is not None:
-            yield "skipped", f"{name}: {skipped.get('message', '')}"
+            yield "skipped", " ".join(f"{name}: {skipped.get('message', '')}".split())
         elif case.get("status") == "notrun":
             yield "skipped", f"{name}: disabled"
         else:
