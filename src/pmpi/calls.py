@@ -315,7 +315,8 @@ def bookkeeping() -> Iterator[Call]:
         ("Dist_graph_create", f"int count, const int* sources, const int* degrees, const int* targets, {weighted}"),
         (
             "Dist_graph_create_adjacent",
-            f"int indegree, const int* sources, const int* source_weights, int outdegree, const int* targets, {weighted}",
+            "int indegree, const int* sources, const int* source_weights, "
+            f"int outdegree, const int* targets, {weighted}",
         ),
     ):
         yield Call(name, f"{COMM}, {parameters}, {made}", family, handler="name_part(comm, made, @)", trusted=True)
