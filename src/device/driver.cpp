@@ -12,7 +12,6 @@
 namespace gpurun::device {
 namespace {
 
-std::atomic<const Driver*> found;
 std::atomic<unsigned long long> loads_at_last_miss;
 
 template <class Function>
@@ -45,9 +44,9 @@ std::string describe(const char* call, CUresult result) {
 
 }  // namespace
 
-const Driver* loaded_driver() {
-  const Driver* known = found.load(std::memory_order_acquire);
-  if (known != nullptr) return known;
+std::atomic<const Driver*> driver_found;
+
+const Driver* look_for_driver() {
   const unsigned long long loads = loads_so_far();
   if (loads == loads_at_last_miss.load(std::memory_order_relaxed)) return nullptr;
   const Driver* table = look_up();
@@ -55,7 +54,8 @@ const Driver* loaded_driver() {
     loads_at_last_miss = loads;
     return nullptr;
   }
-  if (found.compare_exchange_strong(known, table)) return table;
+  const Driver* known = nullptr;
+  if (driver_found.compare_exchange_strong(known, table)) return table;
   delete table;
   return known;
 }

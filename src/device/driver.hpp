@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <stdexcept>
 
 /// The CUDA driver that the program itself loaded. Nothing here loads or starts it.
@@ -50,8 +51,15 @@ struct Driver {
   CUresult (*cuCtxGetId)(CUcontext, unsigned long long*);
 };
 
+/// Null until `loaded_driver` has found it.
+extern std::atomic<const Driver*> driver_found;
+const Driver* look_for_driver();
+
 /// Null while the program has not loaded the driver, and so has no device pointers.
-const Driver* loaded_driver();
+inline const Driver* loaded_driver() {
+  const Driver* known = driver_found.load(std::memory_order_acquire);
+  return known != nullptr ? known : look_for_driver();
+}
 
 /// For code that holds a device pointer, which proves that the driver is there.
 inline const Driver& driver() { return *loaded_driver(); }

@@ -111,6 +111,12 @@ int Batch::conclude(int code) {
   return first_error;
 }
 
+int Batch::conclude_one(MPI_Request shadow, MPI_Status& status, int code) {
+  shadows_[0] = shadow;
+  completed(0, status, code != MPI_SUCCESS);
+  return conclude(code);
+}
+
 int test_held(MPI_Request& request, int& complete) {
   Batch batch(Ask::test, 1, &request);
   MPI_Request* shadow = batch.shadows();

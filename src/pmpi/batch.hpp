@@ -45,6 +45,8 @@ class Batch {
   /// Finishes the completed requests and updates the program's handles. Gives the first error of gpurun's finding,
   /// which is also in that request's status, and has not been raised.
   int conclude(int code);
+  /// The same, for a batch of one request that the MPI has completed by way of `shadow`.
+  int conclude_one(MPI_Request shadow, MPI_Status& status, int code);
   [[nodiscard]] int raise(int error) const { return Blame::comm(blamed_).raise(error); }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "pmpi/markers.hpp"
+
 namespace gpurun::pmpi {
 namespace {
 
@@ -69,6 +71,26 @@ int ask_all(Ask ask, int count, MPI_Request* requests, int* flag, MPI_Status* st
   return (ask == Ask::test ? real.Testall : real.Request_get_status_all)(count, requests, flag, statuses);
 }
 
+bool is_plain_receive(const Operation& operation) {
+  return operation.listed && !operation.persistent && !operation.buffers && !operation.companion && !senders_may_wait();
+}
+
+/// The short way for what host programs do most: a message that is not empty is no marker, and needs nothing more.
+int wait_for_plain_receive(MPI_Request* request, MPI_Status& status) {
+  MPI_Request shadow = *request;
+  const int code = real.Wait(&shadow, &status);
+  Exclusive exclusive;
+  if (code == MPI_SUCCESS && bytes_in(status) != 0) {
+    operations.erase(std::exchange(*request, shadow));
+    exclusive.release();
+    return reaping(code);
+  }
+  Batch batch(Ask::wait, 1, request);
+  const int error = batch.conclude_one(shadow, status, code);
+  exclusive.release();
+  return reaping(code == MPI_SUCCESS && error != MPI_SUCCESS ? batch.raise(error) : code);
+}
+
 /// Tells the batch of one of several statuses. Each has its error set, in case gpurun finds one in another.
 void note(Batch& batch, int index, MPI_Status& status, int code) {
   if (code == MPI_SUCCESS) status.MPI_ERROR = MPI_SUCCESS;
@@ -114,6 +136,11 @@ int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
   MPI_Status own_status;
   MPI_Status& result = status != MPI_STATUS_IGNORE && status != nullptr ? *status : own_status;
   const auto untracked = [&] { return ask_one(ask, request, flag, status); };
+  if (!session.threads && request != nullptr) {
+    const Operation* operation = operations.find(*request);
+    if (operation == nullptr) return reaping(untracked());
+    if (ask == Ask::wait && is_plain_receive(*operation)) return wait_for_plain_receive(request, result);
+  }
   return complete(ask, 1, request, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadow, Ask each) {
     int done = static_cast<int>(each == Ask::wait);
     const int code = batch.any_hidden() ? MPI_SUCCESS : ask_one(each, shadow, &done, &result);

@@ -29,6 +29,6 @@ inline void patch(MPI_Status& status, const Operation& receive) {
 void relieve_senders();
 
 /// True if a sender may come to wait for `relieve_senders`, so that this rank should poll and not block.
-inline bool senders_may_wait() { return operations.first_listed() != nullptr && device::loaded_driver() != nullptr; }
+inline bool senders_may_wait() { return operations.first_listed() != nullptr && device::driver_found != nullptr; }
 
 }  // namespace gpurun::pmpi

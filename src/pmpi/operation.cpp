@@ -68,7 +68,7 @@ int free_type(MPI_Datatype* type) {
       if (!session.finalised) real.Type_free(&handle);
     });
   };
-  if (nesting == 0) {
+  if (nesting() == 0) {
     const Exclusive exclusive;
     if (operations.keep_type(*type, free_later)) {
       *type = MPI_DATATYPE_NULL;

@@ -17,7 +17,7 @@
 namespace gpurun::pmpi {
 
 Session session;
-constinit thread_local int nesting = 0;
+constinit thread_local int nesting_in_thread = 0;
 
 namespace {
 
@@ -100,7 +100,7 @@ void join_node() {
 void open_session() { session.serves_trusted = session.serves_doubted = device::options().mode != Mode::direct; }
 
 int initialise(Proceed proceed) {
-  if (nesting != 0) return proceed();
+  if (nesting() != 0) return proceed();
   if (device::options().mode == Mode::direct) {
     if (built_with_cuda(find_in_mpi) == false) stop(no_cuda_support(), false);
     turn_on_cuda(find_in_mpi);

@@ -31,22 +31,26 @@ struct Session {
   bool serves_doubted = true;
   bool threads = true;
   bool finalised = false;
+  int nesting = 0;
   Bypass* bypass = nullptr;
   std::mutex mutex;
 };
 
 extern Session session;
-extern constinit thread_local int nesting;
+extern constinit thread_local int nesting_in_thread;
+
+/// Thread-local storage in a loaded library costs a call, which a program with one MPI thread is spared.
+inline int& nesting() { return session.threads ? nesting_in_thread : session.nesting; }
 
 inline bool serves(Trust trust) {
-  return nesting == 0 && (trust == Trust::trusted ? session.serves_trusted : session.serves_doubted);
+  return nesting() == 0 && (trust == Trust::trusted ? session.serves_trusted : session.serves_doubted);
 }
 
 /// While one lives, calls that the MPI makes to itself pass straight through.
 class Nested {
  public:
-  Nested() { ++nesting; }
-  ~Nested() { --nesting; }
+  Nested() { ++nesting(); }
+  ~Nested() { --nesting(); }
   Nested(const Nested&) = delete;
   Nested& operator=(const Nested&) = delete;
 };
@@ -61,13 +65,13 @@ class Exclusive {
 
   void acquire() {
     if (std::exchange(held_, true)) return;
-    ++nesting;
+    ++nesting();
     if (session.threads) session.mutex.lock();
   }
   void release() {
     if (!std::exchange(held_, false)) return;
     if (session.threads) session.mutex.unlock();
-    --nesting;
+    --nesting();
   }
 
  private:

@@ -1,43 +1,12 @@
 #include "preload/loaded_mpi.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <string_view>
-#include <vector>
+
+#include "transport/real_symbol.hpp"
 
 namespace gpurun::preload {
-namespace {
-
-// Every MPI has it, and gpurun does not.
-constexpr const char* telltale = "PMPI_Get_version";
-
-std::vector<std::string> loaded_objects() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* list) {
-        static_cast<std::vector<std::string>*>(list)->emplace_back(info->dlpi_name);
-        return 0;
-      },
-      &paths);
-  return paths;
-}
-
-// Python loads its MPI with RTLD_LOCAL, where only that object's own handle finds it.
-void* find_anywhere(const char* name) {
-  void* found = dlsym(RTLD_DEFAULT, name);
-  if (found != nullptr) return found;
-  for (const std::string& path : loaded_objects()) {
-    void* object = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-    if (object == nullptr) continue;
-    found = dlsym(object, name);
-    dlclose(object);
-    if (found != nullptr) break;
-  }
-  return found;
-}
-
-}  // namespace
 
 std::string object_holding(const void* address) {
   Dl_info info{};
@@ -45,9 +14,9 @@ std::string object_holding(const void* address) {
 }
 
 std::optional<LoadedMpi> LoadedMpi::find() {
-  // A library of serial stand-ins has no profiling interface.
-  for (const char* name : {telltale, "MPI_Comm_rank"}) {
-    const std::string path = object_holding(find_anywhere(name));
+  // Every MPI has the first, and gpurun has neither. A library of serial stand-ins has no profiling interface.
+  for (const char* name : {"PMPI_Get_version", "MPI_Comm_rank"}) {
+    const std::string path = object_holding(transport::real_symbol(name, nullptr));
     void* handle = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (handle != nullptr) return LoadedMpi(path, handle);
   }

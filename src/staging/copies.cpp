@@ -41,7 +41,7 @@ CUresult copy_2d(Rows to, Rows from, int64_t length, int64_t rows, const Context
 // On a GPU that processes share, the compute engine is theirs in turns, and a turn takes 150 us to come.
 // A copy of two rows always goes to a copy engine, which has no turns.
 void copy_stretch(Address to, Address from, int64_t bytes, bool from_host, const Context& context) {
-  if (!from_host || bytes < 2 || bytes > inline_copy_limit) {
+  if (!from_host || context.under_mps() || bytes < 2 || bytes > inline_copy_limit) {
     GPURUN_CUDA(cuMemcpyAsync, to, from, bytes, context.stream());
     return;
   }
@@ -76,7 +76,7 @@ bool kernel_is_quicker(const Region& region, int64_t bytes) {
     const bool regular = strip.spread_stride >= strip.length;
     calls += !regular ? strip.rows : 1 + (strip.length < wide_row ? strip.rows / rows_worth_a_call : 0);
   });
-  return calls > (Node::time_sliced(*region.context) ? 40 : 2);
+  return calls > (Node::time_sliced(*region.context) ? 40 : 4);
 }
 
 void move_by_kernel(const device::Kernels& kernels, const Region& region, Packed packed, int64_t bytes, bool unpack) {

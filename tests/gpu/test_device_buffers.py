@@ -75,7 +75,7 @@ def test_scenarios(mpi, flags):
 def test_differential(mpi, ranks, flags, tmp_path):
     report = tmp_path / "report.json"
     differential(
-        mpi, ranks, 100000 * ranks, PROGRAMS_A_RUN, elements=400000, flags=[*flags, f"--report={report}"], timeout=600
+        mpi, ranks, 100000 * ranks, PROGRAMS_A_RUN, elements=800000, flags=[*flags, f"--report={report}"], timeout=600
     )
     print(bytes_by_path(report))
     assert ranks == 1 or all(bytes_by_path(report).values())

@@ -112,7 +112,8 @@ void all_to_all(Pass& pass, const std::string& prefix, int kind, int elements, c
         draw_blocks(pass, outward, unit, [&](int block) { return std::abs(targets[block] + pass.rank + 1) % 3; });
     const Blocks in =
         draw_blocks(pass, inward, unit, [&](int block) { return std::abs(sources[block] + pass.rank + 1) % 3; });
-    if (kind == 3) {
+    // With one rank, Open MPI 4 takes the displacements of MPI_Alltoallw for elements.
+    if (kind == 3 || (prefix == "A" && pass.size == 1)) {
       pass.collective(prefix + "lltoallv", from(out.buffer), out.counts, out.places, out.type, in.buffer, in.counts,
                       in.places, in.type, pass.comm);
     } else if (prefix == "A") {
