@@ -31,9 +31,9 @@ std::string LoadedMpi::abi() const {
 }
 
 void* LoadedMpi::symbol(const char* name) const {
-  // The program's copy of an object is the one in use, but gpurun's copy of a function is not the MPI's.
-  const bool function = std::string_view(name).find("MPI") <= 1;
-  void* found = function ? dlsym(RTLD_NEXT, name) : dlsym(RTLD_DEFAULT, name);
+  static const char anchor{};
+  static void* const self = dlopen(object_holding(&anchor).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  void* found = dlsym(self, name) != nullptr ? dlsym(RTLD_NEXT, name) : dlsym(RTLD_DEFAULT, name);
   return found != nullptr ? found : dlsym(handle_, name);
 }
 

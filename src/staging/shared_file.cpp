@@ -12,7 +12,8 @@
 #include <filesystem>
 #include <system_error>
 #include <thread>
-#include <utility>
+
+#include "base/descriptor.hpp"
 
 namespace gpurun::staging {
 namespace {
@@ -21,21 +22,6 @@ int checked(const char* call, int result) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), call);
   return result;
 }
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  [[nodiscard]] int get() const { return number_; }
-  int keep() { return std::exchange(number_, -1); }
-
- private:
-  int number_;
-};
 
 int open_from(pid_t owner, const std::string& name) {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/" + std::to_string(owner) + "/fd")) {
@@ -64,8 +50,8 @@ int create_or_open(const std::string& name) {
   for (int attempt = 0;; ++attempt) {
     if (bind(door.get(), generic, length) == 0) {
       checked("listen", listen(door.get(), SOMAXCONN));
-      door.keep();
-      return file.keep();
+      door.release();
+      return file.release();
     }
     if (connect(door.get(), generic, length) == 0) break;
     // The owner is between bind and listen.

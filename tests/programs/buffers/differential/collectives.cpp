@@ -140,6 +140,18 @@ void exclusive_or(void* in, void* inout, int* count, MPI_Datatype* type) {
   MPI_Unpack(packed.data(), length, &position, inout, *count, *type, MPI_COMM_SELF);
 }
 
+/// Open MPI overruns its own scratch memory when it reduces a type that starts anywhere else.
+MPI_Datatype starting_at_zero(Pass& pass, MPI_Datatype type) {
+  const int one = 1;
+  MPI_Aint low = 0;
+  MPI_Aint span = 0;
+  MPI_Type_get_true_extent(type, &low, &span);
+  low = -low;
+  MPI_Type_create_hindexed(1, &one, &low, type, &type);
+  MPI_Type_create_resized(pass.keep(type), 0, (span + 15) / 16 * 16, &type);
+  return pass.keep(type);
+}
+
 MPI_Op draw_operation(Pass& pass) {
   if (pass.basic == MPI_SHORT_INT || pass.basic == MPI_DOUBLE_INT)
     return pass.shared.pick<MPI_Op>({MPI_MINLOC, MPI_MAXLOC});
@@ -211,6 +223,7 @@ void reducing_collective(Pass& pass) {
   MPI_Op op = derived ? own_operation : draw_operation(pass);
   const int count = pass.draw_elements() / per_element;
   const int kind = pass.plain ? 0 : pass.shared.below(sides.inter ? 2 : 7);
+  if (derived && kind != 6) type = starting_at_zero(pass, type);
   const int total = kind >= 4 ? pass.size * (count + 1) : count;
   void* operand = pass.allocate(type, total);
   // The standard leaves open what these calls do to the rest of the buffer.

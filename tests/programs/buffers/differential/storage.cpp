@@ -44,9 +44,10 @@ void packing(Pass& pass) {
   const int start = 8 * pass.own.below(3);
   const int bytes = start + elements * size_of(pass.basic) + pass.own.below(9);
   void* packed = pass.allocate(MPI_BYTE, bytes);
-  const Data out = pass.data(elements);
-  const Data in = pass.data(elements);
-  if (external && out.buffer != MPI_BOTTOM && in.buffer != MPI_BOTTOM) {
+  // Room for two keeps them off MPI_BOTTOM, which MPICH 4.0 does not pack.
+  const Data out = pass.data(elements, 2);
+  const Data in = pass.data(elements, 2);
+  if (external) {
     MPI_Aint position = start;
     pass.note("Pack_external",
               MPI_Pack_external("external32", out.buffer, out.count, out.type, packed, bytes, &position));

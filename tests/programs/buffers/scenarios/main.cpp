@@ -10,6 +10,8 @@ int main(int argc, char** argv) {
                   &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  // From here on, every rank of the node has joined the shared memory.
+  MPI_Barrier(MPI_COMM_WORLD);
   for (const std::string& name : names) {
     scenarios().at(name)();
     MPI_Barrier(MPI_COMM_WORLD);

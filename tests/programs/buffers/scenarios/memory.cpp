@@ -45,12 +45,13 @@ SCENARIO(every_kind_of_memory) {
 }
 
 SCENARIO(driver_is_not_started) {
+  const bool loaded_by_mpi = driver_is_loaded();
   swap_and_check(middle, Kind::host);
-  EXPECT(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+  EXPECT(driver_is_loaded() == loaded_by_mpi);
   auto* count_gpus = reinterpret_cast<decltype(&cuDeviceGetCount)>(gpu::driver_symbol("cuDeviceGetCount"));
   swap_and_check(middle, Kind::host);
   int gpus = 0;
-  EXPECT(count_gpus(&gpus) == CUDA_ERROR_NOT_INITIALIZED);
+  EXPECT(loaded_by_mpi || count_gpus(&gpus) == CUDA_ERROR_NOT_INITIALIZED);
   swap_and_check(middle);
 }
 

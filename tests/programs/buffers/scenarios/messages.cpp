@@ -67,6 +67,7 @@ SCENARIO(receiver_waits_in_another_call) {
 
 // The sender waits in another call, too.
 SCENARIO(receiver_without_cuda) {
+  const bool loaded_by_mpi = driver_is_loaded();
   for (const int count : {large, middle, large}) {
     const Ints ints(count, rank == 0 ? 7 : -1, rank == 0 ? Kind::plain : Kind::host);
     MPI_Request request = MPI_REQUEST_NULL;
@@ -76,7 +77,7 @@ SCENARIO(receiver_without_cuda) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT(ints.count_from(7));
   }
-  EXPECT(rank == 0 || dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+  EXPECT(rank == 0 || driver_is_loaded() == loaded_by_mpi);
 }
 
 SCENARIO(address_used_again) {

@@ -52,6 +52,8 @@ struct Ints : Memory {
   }
 };
 
+inline bool driver_is_loaded() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
+
 inline int class_of(int code) {
   MPI_Error_class(code, &code);
   return code;
