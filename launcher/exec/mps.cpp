@@ -58,18 +58,20 @@ std::string with_uuids(const std::string& list, const std::vector<plan::Gpu>& gp
   return fmt::format("{}", fmt::join(entries, ","));
 }
 
-/// Returns what the daemon said, for when it does not answer.
-std::string launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
+/// Gives what the daemon said, for when it does not answer, and a status other than 0 if none was started.
+Captured launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
   fs::create_directories(daemon.pipes);
   environment[pipes_variable] = daemon.pipes;
   environment.emplace("CUDA_MPS_LOG_DIRECTORY", logs);
   environment.erase("LD_PRELOAD");
   if (!gpu_list.empty()) environment[list_variable] = gpu_list;
-  const auto started = capture({daemon.program, "-d"}, 60s, environment);
-  for (int attempt = 0; started.status == 0 && attempt < 250 && !daemon.answers(environment); ++attempt) {
+  auto started = capture({daemon.program, "-d"}, 60s, environment);
+  const bool may_answer = started.status == 0 || daemon.process();
+  for (int attempt = 0; may_answer && attempt < 250 && !daemon.answers(environment); ++attempt) {
     std::this_thread::sleep_for(20ms);
   }
-  return started.output + read_file(logs / "control.log");
+  started.output += read_file(logs / "control.log");
+  return started;
 }
 
 bool ends_within(const probe::Process& process, std::chrono::milliseconds time) {
@@ -108,8 +110,10 @@ void start(const JobFolder& folder, const std::vector<plan::Gpu>& gpus, Environm
     // The record comes first, in case this rank is killed in between.
     folder.publish(record.filename(), fmt::format("{}\n{}", own.program, own.pipes.native()));
     fs::create_directory(own_folder);
-    const std::string said = launch(own, own_folder, gpu_list, environment);
-    std::ofstream(own_folder / "said") << config::trimmed(said);
+    const Captured started = launch(own, own_folder, gpu_list, environment);
+    // Somebody else's daemon was there first, and had not yet begun to answer. It is not this job's to stop.
+    if (started.status != 0) fs::remove(record);
+    std::ofstream(own_folder / "said") << config::trimmed(started.output);
   }
   // A client that finds no daemon runs without MPS, and says nothing.
   if (!own.answers(environment)) {

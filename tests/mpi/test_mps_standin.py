@@ -51,7 +51,10 @@ def test_daemon_ends_after_sigkill(mpi, env, ranks, driven):
         wait_until(lambda: not is_alive(daemon))
 
 
-def test_running_daemon_is_used_and_left_alone(env, ranks, tmp_path):
+@pytest.mark.parametrize("still_starting", [False, True])
+def test_running_daemon_is_used_and_left_alone(env, ranks, tmp_path, still_starting):
+    if still_starting:
+        (tmp_path / "still-starting").touch()
     env |= {"CUDA_MPS_PIPE_DIRECTORY": tmp_path}
     assert run([CONTROL, "-d"], env).returncode == 0
     try:
