@@ -1,7 +1,6 @@
 """Runs the same benchmark programs under gpurun and under a CUDA-aware MPI, and writes a table and a plot."""
 
 import argparse
-import json
 import os
 import re
 import shlex
@@ -10,7 +9,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+from time import monotonic
 
 from figures import Times, write_plot, write_table
 
@@ -33,34 +34,44 @@ def environment(mps: bool) -> Iterator[dict[str, str]]:
                 subprocess.run(["nvidia-cuda-mps-control"], input="quit\n", text=True, env=env, check=True)
 
 
-def output_of(command: list[str], env: dict[str, str]) -> str:
-    print(shlex.join(command), file=sys.stderr, flush=True)
-    return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True, timeout=600).stdout
+def output_of(command: list[str], env: dict[str, str], time_limit: int = 15, may_fail: bool = False) -> str:
+    began = monotonic()
+    with tempfile.TemporaryFile("w+") as output:
+        limited = ["timeout", "--kill-after=2", str(time_limit), *command]
+        status = subprocess.run(
+            limited, env=env, stdin=subprocess.DEVNULL, stdout=output, check=not may_fail
+        ).returncode
+        print(f"{monotonic() - began:5.1f} s, status {status}: {shlex.join(command)}", file=sys.stderr, flush=True)
+        output.seek(0)
+        return output.read()
 
 
-def transfer_times(launch: list[str], arguments: list[str], env: dict[str, str]) -> Iterator[tuple[str, int, float]]:
-    lines = output_of([*launch, str(BUILD / "bench/buffers/transfers"), *arguments], env)
+def transfer_times(
+    launch: list[str], arguments: list[str], env: dict[str, str], may_fail: bool
+) -> Iterator[tuple[str, int, float]]:
+    lines = output_of([*launch, str(BUILD / "bench/buffers/transfers"), *arguments], env, 80, may_fail)
     for work, size, time in re.findall(r"^([a-z]+) (\d+) ([\d.]+)$", lines, re.MULTILINE):
         yield work, int(size), float(time)
-    solver = output_of([*launch, str(BUILD / "examples/heat/heat"), "2048", "500"], env)
-    yield "solver", 2048 * 8, float(re.findall(r"([\d.]+) us a step", solver)[0])
+    solver = output_of([*launch, str(BUILD / "examples/heat/heat"), "2048", "500"], env, 10, may_fail)
+    for time in re.findall(r"([\d.]+) us a step\n.*matches", solver):
+        yield "solver", 2048 * 8, float(time)
 
 
-def measure_transfers(peer: list[str], rank_counts: list[int], largest: str) -> Times:
+def measure_transfers(peer: list[str], rank_counts: list[int], largest: str) -> Iterator[Times]:
+    """Gives the times so far after each comparison. Where one of the peer's configurations fails, the other counts."""
     times: Times = {}
-    for mps in (False, True):
+    for ranks, mps in product(rank_counts, (False, True)):
+        count = ["-n", str(ranks)]
         with environment(mps) as env:
-            for ranks in rank_counts:
-                count = ["-n", str(ranks)]
-                for side, launch, works in (
-                    ("gpurun", [str(BUILD / "launcher/gpurun"), "--quiet", "--buffers=staged", *count], []),
-                    ("peer", [*peer, *count], []),
-                    ("peer", [*peer, *WITH_UCC, *count], COLLECTIVES),
-                ):
-                    for work, size, time in transfer_times(launch, [largest, *works], env):
-                        key = (work, size, ranks, mps, side)
-                        times[key] = min(time, times.get(key, time))
-    return times
+            for side, launch, works in (
+                ("gpurun", [str(BUILD / "launcher/gpurun"), "--quiet", "--buffers=staged", *count], []),
+                ("peer", [*peer, *count], []),
+                ("peer", [*peer, *WITH_UCC, *count], COLLECTIVES),
+            ):
+                for work, size, time in transfer_times(launch, [largest, *works], env, may_fail=side == "peer"):
+                    key = (work, size, ranks, mps, side)
+                    times[key] = min(time, times.get(key, time))
+        yield times
 
 
 def measure_host_calls() -> dict[tuple[str, bool], tuple[float, float]]:
@@ -85,10 +96,10 @@ def main() -> None:
     parser.add_argument("--largest", default=str(256 << 20), help="the largest message, in bytes")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the table and the plot")
     options = parser.parse_args()
-    times = measure_transfers(shlex.split(options.peer), options.ranks, options.largest)
-    (options.output / "performance.json").write_text(json.dumps([[*key, time] for key, time in times.items()]))
-    write_plot(times, options.output / "performance.svg")
-    write_table(times, measure_host_calls(), options.output / "performance.md")
+    host_calls = measure_host_calls()
+    for times in measure_transfers(shlex.split(options.peer), options.ranks, options.largest):
+        write_table(times, host_calls, options.output / "performance.md")
+        write_plot(times, options.output / "performance.svg")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The table and the plot of a comparison."""
 
+from math import inf, nan
 from pathlib import Path
 
 # Microseconds for each work, size in bytes, number of ranks, use of MPS, and side.
@@ -21,6 +22,8 @@ def size_text(size: int) -> str:
 
 
 def time_text(microseconds: float) -> str:
+    if microseconds == inf:
+        return "failed"
     return f"{microseconds:.1f}" if microseconds < 100 else f"{microseconds:.0f}"
 
 
@@ -44,7 +47,7 @@ def write_table(times: Times, host_calls: dict[tuple[str, bool], tuple[float, fl
         for size in sizes_of(times, work):
             cells = []
             for ranks, mps in columns:
-                own, peer = (times[work, size, ranks, mps, side] for side in ("gpurun", "peer"))
+                own, peer = (times.get((work, size, ranks, mps, side), inf) for side in ("gpurun", "peer"))
                 cell = f"{time_text(own)} / {time_text(peer)}"
                 cells.append(cell if target_met(work, size, mps, peer / own) else f"**{cell}**")
             lines.append(f"| {title} | {size_text(size)} | {' | '.join(cells)} |")
@@ -65,10 +68,11 @@ def write_plot(times: Times, path: Path) -> None:
         for side, colour in (("gpurun", "tab:blue"), ("peer", "tab:orange")):
             for mps in (False, True):
                 label = ("gpurun" if side == "gpurun" else "CUDA-aware MPI") + ", MPS" * mps
-                line = [times[work, size, ranks, mps, side] for size in sizes]
+                line = [times.get((work, size, ranks, mps, side), nan) for size in sizes]
                 panel.loglog(sizes, line, "--" if mps else "-", marker=".", color=colour, label=label)
         panel.set_xticks(sizes[:3] + sizes[4::2], [size_text(size) for size in sizes[:3] + sizes[4::2]])
         panel.set(title=f"{TITLES[work]}, {ranks} ranks on one GPU", ylabel="microseconds")
         panel.minorticks_off()
     panels[0][0].legend()
     figure.savefig(path, metadata={"Date": None, "Creator": None})
+    pyplot.close(figure)

@@ -40,7 +40,8 @@ int new_file(size_t bytes) {
 CUdeviceptr add(Kind kind, CUdeviceptr address, size_t bytes, int file) {
   auto* backing = static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   if (kind == Kind::managed) {
-    mmap(reinterpret_cast<void*>(address), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+    void* start = reinterpret_cast<void*>(address);
+    if (mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) != start) misuse("out of memory");
   }
   CUcontext context = kind == Kind::pooled || kind == Kind::mapped ? nullptr : current_context();
   state().allocations[address] = {kind, bytes, backing, file, context, current_context()->ordinal, state().next_id++};

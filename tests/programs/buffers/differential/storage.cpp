@@ -140,7 +140,9 @@ void one_sided(Pass& pass) {
     if (kind == 5)
       call("Compare_and_swap", origin.buffer, pass.allocate(pass.basic, 1), result.buffer, pass.basic, target, start);
     // The result is there as soon as either the request or the window says so.
-    if (passive) with_request&& pass.own.one_in(2) ? MPI_Wait(&request, MPI_STATUS_IGNORE) : MPI_Win_flush(target, win);
+    // MPICH 4.0 completes the request of a derived type too early.
+    const bool by_request = with_request && pass.own.one_in(2) && (MPI_VERSION < 4 || pass.plain);
+    if (passive) by_request ? MPI_Wait(&request, MPI_STATUS_IGNORE) : MPI_Win_flush(target, win);
     if (passive) pass.note_buffers();
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     passive ? MPI_Win_unlock(target, win) : MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
