@@ -58,7 +58,7 @@ def write_table(times: Times, host_calls: dict[tuple[str, bool], tuple[float, fl
 
 
 def write_plot(times: Times, path: Path) -> None:
-    from matplotlib import pyplot
+    from matplotlib import pyplot, ticker
 
     pyplot.rcParams["svg.fonttype"] = "none"
     ranks = min(key[2] for key in times)
@@ -72,6 +72,8 @@ def write_plot(times: Times, path: Path) -> None:
                 panel.loglog(sizes, line, "--" if mps else "-", marker=".", color=colour, label=label)
         panel.set_xticks(sizes[:3] + sizes[4::2], [size_text(size) for size in sizes[:3] + sizes[4::2]])
         panel.set(title=f"{TITLES[work]}, {ranks} ranks on one GPU", ylabel="microseconds")
+        panel.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        panel.yaxis.set_major_formatter("{x:g}")
         panel.minorticks_off()
     panels[0][0].legend()
     figure.savefig(path, metadata={"Date": None, "Creator": None})

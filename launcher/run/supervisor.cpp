@@ -48,6 +48,14 @@ void signal_ranks(const std::vector<probe::Process>& ranks, int signal) {
   for (const pid_t target : targets) kill(target, signal);
 }
 
+/// A wrapper script's children outlive it. Its id cannot have been given out again while its group has members.
+void kill_with_children(const std::vector<probe::Process>& ranks) {
+  signal_ranks(ranks, SIGKILL);
+  for (const auto& rank : ranks) {
+    if (!probe::find_process(rank.id)) kill(-rank.id, SIGKILL);
+  }
+}
+
 struct Launch {
   const Backend& backend;
   const Job& job;
@@ -70,7 +78,7 @@ class Supervisor {
     // Keepers and daemons then stay gpurun's to reap, which a container's first process may not do.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     start_launcher();
-    if (launch_.backend.ending_signal == 0) start_guard();
+    start_guard();
     while (!wait_status_) wait_for_event();
     const int launcher_status = wait_status_.value_or(0);
     clean_up(WIFSIGNALED(launcher_status));
@@ -126,7 +134,8 @@ class Supervisor {
     _exit(static_cast<int>(ExitStatus::own_error));
   }
 
-  /// Where no signal makes the launcher end its job, a process stands by to cancel the job if gpurun is killed.
+  /// A process stands by for when gpurun is killed. Some launchers have no signal that ends their job, and Open MPI 5
+  /// may spare the children of a rank that ended at its first signal.
   void start_guard() {
     auto [reader, writer] = make_pipe();
     guard_ = fork();
@@ -135,9 +144,13 @@ class Supervisor {
       return;
     }
     setsid();
-    writer = {};
+    dup2(reader.get(), STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
     char nothing = 0;
-    if (read(reader.get(), &nothing, 1) == 0) launch_.backend.send_signal(launch_.job, launcher_, SIGKILL);
+    if (read(STDIN_FILENO, &nothing, 1) != 0) _exit(0);
+    const auto ranks = local_ranks();
+    if (launch_.backend.ending_signal == 0) launch_.backend.send_signal(launch_.job, launcher_, SIGKILL);
+    kill_with_children(ranks);
     _exit(0);
   }
 
@@ -255,12 +268,7 @@ class Supervisor {
     const auto folders = JobFolder::find(launch_.id);
     const auto ranks = local_ranks();
     signal_ranks(ranks, SIGKILL);
-    // A wrapper script's children outlive it. Its id cannot have been given out again while its group has members.
-    if (launcher_was_killed || stop_signal_ != 0) {
-      for (const auto& rank : ranks) {
-        if (!probe::find_process(rank.id)) kill(-rank.id, SIGKILL);
-      }
-    }
+    if (launcher_was_killed || stop_signal_ != 0) kill_with_children(ranks);
     for (const auto& folder : folders) folder.remove_when_idle(launch_.uses_mps ? 30s : 1s);
     for (auto waited = 0us; reap() && waited < 300ms; waited += 200us) std::this_thread::sleep_for(200us);
   }

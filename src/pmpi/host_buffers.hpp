@@ -67,6 +67,7 @@ class HostBuffers {
   void stage_blocks(Pointer& buffer, int blocks, MPI_Count count, MPI_Datatype& type, UseOf use) {
     if (!may_be_on_device({buffer, blocks * count, type})) return;
     std::vector<Block> list;
+    list.reserve(blocks);
     const int64_t extent = extent_of(type);
     for (int block = 0; block < blocks; ++block) list.push_back({block * count * extent, count, type, use(block)});
     buffer = place(buffer, list, Shape::packed, false);
@@ -79,6 +80,7 @@ class HostBuffers {
                     MPI_Datatype& type, UseOf use) {
     if (counts == nullptr || displacements == nullptr || bytes_of(1, type) <= 0) return;
     std::vector<Block> list;
+    list.reserve(blocks);
     const int64_t extent = extent_of(type);
     for (int block = 0; block < blocks; ++block)
       list.push_back({displacements[block] * extent, counts[block], type, use(block)});
@@ -92,6 +94,7 @@ class HostBuffers {
                     const MPI_Datatype*& types, UseOf use) {
     if (counts == nullptr || displacements == nullptr || types == nullptr) return;
     std::vector<Block> list;
+    list.reserve(blocks);
     for (int block = 0; block < blocks; ++block)
       list.push_back({displacements[block], counts[block], types[block], use(block)});
     if (any_on_device(buffer, list) && place_displaced(buffer, list, displacements, 1)) {

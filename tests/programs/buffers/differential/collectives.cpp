@@ -67,6 +67,8 @@ Blocks draw_blocks(Pass& pass, int blocks, int unit, const std::function<int(int
 void rooted(Pass& pass, const Sides& sides, int kind, int elements) {
   const int unit = 1 + elements / 4;
   const bool varying = kind >= 3;
+  // Between two groups, Open MPI takes all the ranks of one to have the same datatype.
+  pass.plain = pass.plain || (varying && sides.inter);
   const Data one = pass.data(varying ? unit * (pass.rank % 3) : elements);
   void* own = sides.is_root && sides.in_place ? MPI_IN_PLACE : one.buffer;
   if (kind == 0) return pass.collective("Bcast", one.buffer, Count{one.count}, one.type, sides.root, pass.comm);
