@@ -52,7 +52,8 @@ void signal_ranks(const std::vector<probe::Process>& ranks, int signal) {
 void kill_with_children(const std::vector<probe::Process>& ranks) {
   signal_ranks(ranks, SIGKILL);
   for (const auto& rank : ranks) {
-    if (!probe::find_process(rank.id)) kill(-rank.id, SIGKILL);
+    const auto found = probe::find_process(rank.id);
+    if (!found || found->start_time == rank.start_time) kill(-rank.id, SIGKILL);
   }
 }
 
