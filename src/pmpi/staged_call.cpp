@@ -31,6 +31,8 @@ int run_with_request(MPI_Comm comm, MPI_Request* request, const StagedCall& call
 
 int run_persistent(MPI_Comm comm, MPI_Request* request, const StagedCall& call) {
   auto buffers = call.stage(comm);
+  // MPICH 4.0 reads some buffers here already.
+  if (buffers) buffers->fetch();
   const int code = call.proceed();
   if (!buffers || code != MPI_SUCCESS) return code;
   const Exclusive exclusive;

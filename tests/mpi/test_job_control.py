@@ -32,7 +32,7 @@ def two_ranks(mpi, *words):
 
 def launcher_of(job):
     children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-    (launcher,) = (int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() != "gpurun-keeper\n")
+    (launcher,) = (int(pid) for pid in children if not Path(f"/proc/{pid}/comm").read_text().startswith("gpurun"))
     return launcher
 
 
