@@ -51,6 +51,7 @@ std::vector<std::string> encode(const Handoff& handoff) {
   for (const auto& [name, value] : handoff.origin_variables) add(std::string(variable_field) + name, value);
   for (const auto& [name, value] : handoff.first_entries) add(std::string(first_entry_field) + name, value);
   add("input", handoff.input, !handoff.input.empty());
+  add("hardware", handoff.hardware, !handoff.hardware.empty());
   add("watch", "yes", handoff.watches_ranks);
   add("static", "yes", handoff.static_mpi);
   add("census", "yes", handoff.census);
@@ -92,6 +93,8 @@ Handoff decode(std::span<const std::string> words) {
       handoff.first_entries[name.substr(first_entry_field.size())] = value;
     } else if (name == "input") {
       handoff.input = value;
+    } else if (name == "hardware") {
+      handoff.hardware = value;
     } else if (name == "watch") {
       handoff.watches_ranks = true;
     } else if (name == "static") {

@@ -22,6 +22,8 @@ struct Handoff {
   Environment first_entries;
   /// Where rank 0 finds stdin if not with the launcher: `null`, or the number of an inherited descriptor.
   std::string input;
+  /// For a job on one node: the path of a `HardwareCopy`.
+  std::string hardware;
   /// A gpurun process stays above each rank, because the launcher may hang when one fails, or lose its status.
   bool watches_ranks = false;
   /// The program has its MPI linked in, so nothing is preloaded.

@@ -32,6 +32,20 @@ std::optional<int> first_failure(const std::vector<std::string>& messages) {
   return std::nullopt;
 }
 
+void send_gpu_count(std::string_view launch_id, const GpuCount& count) {
+  send(launch_id, fmt::format("{} {} {}", count.rank, count.gpus, count.node));
+}
+
+std::vector<GpuCount> gpu_counts(const std::vector<std::string>& messages) {
+  std::vector<GpuCount> counts;
+  for (const auto& message : messages) {
+    const auto fields = split(message);
+    const auto rank = fields.size() == 3 ? parse_number<int>(fields[0]) : std::nullopt;
+    if (rank) counts.push_back({*rank, parse_number<int>(fields[1]).value_or(0), fields[2]});
+  }
+  return counts;
+}
+
 Filter::Filter(std::string_view launch_id) : marker_(marker_for(launch_id)) {}
 
 std::string Filter::pass(std::string_view block) {

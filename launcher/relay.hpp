@@ -19,6 +19,16 @@ void send_failure(std::string_view launch_id, int status, bool was_stopped);
 /// those of the ranks that they then killed, and Hydra may even exit with 0.
 std::optional<int> first_failure(const std::vector<std::string>& messages);
 
+/// A node's answer to a census.
+struct GpuCount {
+  int rank;
+  int gpus;
+  std::string node;
+};
+
+void send_gpu_count(std::string_view launch_id, const GpuCount& count);
+std::vector<GpuCount> gpu_counts(const std::vector<std::string>& messages);
+
 /// Reads the launcher's stderr.
 class Filter {
  public:

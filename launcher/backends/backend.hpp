@@ -8,8 +8,8 @@
 
 #include "base/environment.hpp"
 #include "handoff.hpp"
+#include "hosts.hpp"
 #include "probe/job/program.hpp"
-#include "run/hosts.hpp"
 
 namespace gpurun {
 

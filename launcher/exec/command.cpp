@@ -21,7 +21,6 @@
 #include "probe/job/program.hpp"
 #include "relay.hpp"
 #include "report.hpp"
-#include "run/census.hpp"
 
 namespace gpurun {
 namespace {
@@ -202,7 +201,8 @@ class Rank {
 int exec_command(const Handoff& handoff) {
   if (!handoff.census) return Rank(handoff).run();
   const auto context = find_context(handoff);
-  answer_census(handoff.launch_id, context.rank, count_gpus(handoff));
+  const auto node = variable("SLURMD_NODENAME").value_or(probe::host_name());
+  relay::send_gpu_count(handoff.launch_id, {context.rank, count_gpus(handoff), node});
   return 0;
 }
 

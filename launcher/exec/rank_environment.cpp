@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/variables.hpp"
+#include "hardware_copy.hpp"
 #include "probe/memory/cma.hpp"
 #include "resolve.hpp"
 #include "self.hpp"
@@ -69,9 +70,12 @@ RankSetup set_up_rank(const probe::RankContext& context, const Handoff& handoff)
   Environment environment = inherited_environment(handoff, resolved);
   const rank::Identity identity{context.rank, context.local_rank, context.local_size,
                                 std::string(handoff.launcher.empty() ? context.local_rank_variable : "")};
-  auto binding =
-      rank::place_rank(identity, {options.topology, options.cpus, options.gpus}, resolved.settings, environment);
+  auto binding = rank::place_rank(identity, {options.topology, options.cpus, options.gpus}, resolved.settings,
+                                  environment, HardwareCopy::read(handoff.hardware, handoff.launch_id));
   overlay(environment, binding.variables);
+  // Otherwise Open MPI 4 reads the hardware again, to see for itself. It needs that only to choose a network card.
+  if (handoff.launcher == "openmpi" && !handoff.hardware.empty())
+    environment.emplace("OMPI_MCA_orte_bound_at_launch", "1");
   overlay(environment, resolved.rank_variables);
   overlay(environment, transport::no_pinning_variables(environment));
   overlay(environment, probe::cma_workaround(environment));

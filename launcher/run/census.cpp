@@ -1,9 +1,8 @@
 #include "run/census.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "probe/job/processes.hpp"
 #include "relay.hpp"
 #include "run/supervisor.hpp"
@@ -35,10 +34,8 @@ std::vector<NodeCount> take_census(const Backend& backend, Job job, Handoff hand
   if (outcome.was_stopped) throw Error("stopped before any rank started", "", static_cast<ExitStatus>(outcome.status));
 
   std::vector<NodeCount> counts(nodes);
-  for (const auto& message : outcome.messages) {
-    const auto fields = split(message);
-    const int rank = fields.size() == 3 ? parse_number<int>(fields[0]).value_or(-1) : -1;
-    if (rank >= 0 && rank < nodes) counts[rank] = {fields[2], parse_number<int>(fields[1]).value_or(0)};
+  for (const auto& [rank, gpus, node] : relay::gpu_counts(outcome.messages)) {
+    if (rank >= 0 && rank < nodes) counts[rank] = {node, gpus};
   }
   if (std::ranges::any_of(counts, [](const auto& count) { return count.name.empty(); })) {
     throw Error("not every node said how many GPUs it has, so no rank was started",
@@ -46,10 +43,6 @@ std::vector<NodeCount> take_census(const Backend& backend, Job job, Handoff hand
   }
   order_like(job.hosts, counts);
   return counts;
-}
-
-void answer_census(std::string_view launch_id, int rank, int gpus) {
-  relay::send(launch_id, fmt::format("{} {} {}", rank, gpus, variable("SLURMD_NODENAME").value_or(probe::host_name())));
 }
 
 }  // namespace gpurun

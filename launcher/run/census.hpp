@@ -18,6 +18,4 @@ struct NodeCount {
 /// Asks the job's hosts, in their order, or else the `nodes` nodes of the allocation. Throws an Error if one is silent.
 std::vector<NodeCount> take_census(const Backend& backend, Job job, Handoff handoff, int nodes);
 
-void answer_census(std::string_view launch_id, int rank, int gpus);
-
 }  // namespace gpurun

@@ -11,6 +11,7 @@
 #include "base/variables.hpp"
 #include "exec/mps.hpp"
 #include "exec/rank_environment.hpp"
+#include "hardware_copy.hpp"
 #include "rank/lease.hpp"
 #include "report.hpp"
 #include "resolve.hpp"
@@ -163,9 +164,10 @@ class Run {
     }
     if (options_.dry_run) {
       plan::make_plan(node.machine, job_.ranks, settings_);
-    } else if (const auto& leased = lease_.emplace(node, job_.ranks, settings_).gpus()) {
-      handoff_.options.gpus = leased;
+      return;
     }
+    if (const auto& leased = lease_.emplace(node, job_.ranks, settings_).gpus()) handoff_.options.gpus = leased;
+    if (node.live) handoff_.hardware = hardware_.emplace(*node.live, handoff_.launch_id).path();
   }
 
   const Options& options_;
@@ -176,6 +178,7 @@ class Run {
   Job job_;
   Handoff handoff_;
   std::optional<rank::Lease> lease_;
+  std::optional<HardwareCopy> hardware_;
 };
 
 }  // namespace

@@ -32,10 +32,10 @@ std::string describe(const Identity& identity, const Binding& binding) {
   return text;
 }
 
-void bind_cpus(const Binding& binding) {
+void bind_cpus(const probe::Topology& topology, const Binding& binding) {
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> cpus(hwloc_bitmap_alloc(), hwloc_bitmap_free);
   for (const int cpu : binding.placement.cpus) hwloc_bitmap_set(cpus.get(), cpu);
-  if (hwloc_set_cpubind(binding.node.live.get(), cpus.get(), HWLOC_CPUBIND_PROCESS) != 0) {
+  if (hwloc_set_cpubind(topology.get(), cpus.get(), HWLOC_CPUBIND_PROCESS) != 0) {
     log::warning_once("cpu-binding", fmt::format("cannot bind to CPUs {}: {}; --bind=off does not try",
                                                  plan::format_ids(binding.placement.cpus), std::strerror(errno)));
   }
@@ -69,7 +69,7 @@ void bind_memory(const Binding& binding) {
 }  // namespace
 
 Binding place_rank(const Identity& identity, const Selection& selection, const Settings& settings,
-                   const Environment& environment) {
+                   const Environment& environment, std::optional<Hardware> known) {
   if (identity.local_rank < 0 || identity.local_rank >= identity.local_size) {
     throw Error(
         fmt::format("the launcher says that this is local rank {} of {}", identity.local_rank, identity.local_size),
@@ -84,7 +84,7 @@ Binding place_rank(const Identity& identity, const Selection& selection, const S
     own_selection.cpus.reset();
     own_settings.place.reserve_cpus.clear();
   }
-  binding.node = probe_node(own_selection, own_settings, environment);
+  binding.node = probe_node(own_selection, own_settings, environment, std::move(known));
 
   const plan::Machine& machine = binding.node.machine;
   const plan::Plan plan = binding.inherited_cpus
@@ -109,7 +109,7 @@ Binding place_rank(const Identity& identity, const Selection& selection, const S
 
 void bind_process(const Binding& binding) {
   if (!binding.node.live) return;
-  if (!binding.inherited_cpus) bind_cpus(binding);
+  if (!binding.inherited_cpus) bind_cpus(binding.node.live->topology, binding);
   bind_memory(binding);
 }
 

@@ -27,7 +27,7 @@ struct Binding {
 
 /// Probes and plans, logs each warning once for the node, and changes nothing. Throws `Error`.
 Binding place_rank(const Identity& identity, const Selection& selection, const Settings& settings,
-                   const Environment& environment);
+                   const Environment& environment, std::optional<Hardware> known = {});
 
 /// Binds all threads of this process to the CPUs, and this thread and its later children to the memory. Sets no
 /// variables. What the system refuses is a warning.

@@ -48,25 +48,27 @@ void narrow_cpus(Node& node, const Selection& selection, const Settings::Place& 
 
 }  // namespace
 
-Node probe_node(const Selection& selection, const Settings& settings, const Environment& environment) {
-  const probe::Topology topology =
-      selection.topology ? probe::load_topology_file(*selection.topology) : probe::load_this_machine();
+Node probe_node(const Selection& selection, const Settings& settings, const Environment& environment,
+                std::optional<Hardware> known) {
+  const probe::Topology topology = selection.topology ? probe::load_topology_file(*selection.topology)
+                                   : known            ? known->topology
+                                                      : probe::load_this_machine();
   Node node;
   if (!selection.topology && probe::is_this_machine(topology)) {
-    node.live = topology;
+    node.live = known ? std::move(*known) : Hardware{topology, probe::query_nvml()};
   } else if (!selection.topology) {
     node.warnings.push_back({"hwloc",
                              "an HWLOC_* variable makes hwloc describe another machine, so ranks are not "
                              "bound; unset it, or set HWLOC_THISSYSTEM=1"});
   }
 
-  probe::Survey survey = probe::survey(topology, node.live != nullptr);
+  probe::Survey survey = probe::survey(topology, node.live.has_value());
   node.machine.cores = std::move(survey.cores);
   node.machine.nics = probe::fast_nics(survey.devices);
   narrow_cpus(node, selection, settings.place);
 
   const probe::Inventory inventory =
-      node.live ? probe::usable_gpus(survey.devices, probe::query_nvml(), "/") : probe::gpus_in_tree(survey.devices);
+      node.live ? probe::usable_gpus(survey.devices, node.live->nvml, "/") : probe::gpus_in_tree(survey.devices);
   node.machine.gpus = probe::allocated_gpus(inventory, environment, node.warnings);
   if (inventory.gpus.empty()) node.machine.why_no_gpu = inventory.problem;
   if (selection.gpus) node.machine.gpus = probe::select_gpus(node.machine.gpus, *selection.gpus);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,10 +7,16 @@
 #include "base/environment.hpp"
 #include "config/settings.hpp"
 #include "plan/plan.hpp"
-
-struct hwloc_topology;
+#include "probe/hardware/nvml.hpp"
+#include "probe/hardware/topology.hpp"
 
 namespace gpurun::rank {
+
+/// What is slow to find out about this machine.
+struct Hardware {
+  probe::Topology topology;
+  probe::NvmlAnswer nvml;
+};
 
 /// The values of `--topology`, `--cpus` and `--gpus`, as typed.
 struct Selection {
@@ -24,12 +29,13 @@ struct Selection {
 struct Node {
   plan::Machine machine;
   std::vector<plan::Warning> warnings;
-  /// Null under `--topology`, where nothing can be bound.
-  std::shared_ptr<hwloc_topology> live;
+  /// Nothing under `--topology`, where nothing can be bound.
+  std::optional<Hardware> live;
 };
 
 /// Looks at the hardware, this process's CPU affinity and the inherited GPU list. Throws `Error`.
-Node probe_node(const Selection& selection, const Settings& settings, const Environment& environment);
+Node probe_node(const Selection& selection, const Settings& settings, const Environment& environment,
+                std::optional<Hardware> known = {});
 
 /// One rank for each `place.gpus_per_rank` GPUs, and at least one.
 int default_ranks(const Node& node, const Settings& settings);

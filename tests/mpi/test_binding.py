@@ -50,6 +50,18 @@ def test_ranks_have_the_plans_cpus_and_gpu(mpi, ranks):
         assert rank["threads"] == expected["cores"]
 
 
+def test_the_hardware_is_read_once_for_a_job_on_one_node(mpi):
+    result = launch(mpi, ["-n", 3], {"FAKE_NVML_TELLS": 1})
+    assert result.stderr.count("NVML starts") == 1
+    assert [rank["gpus"] for rank in observed(result)] == [[rank["gpus"][0]["pci"]] for rank in plan(["-n", 3])]
+
+
+@needs_openmpi
+def test_ranks_read_the_hardware_themselves_if_it_cannot_be_handed_on():
+    result = launch(OPENMPI, ["-n", 2], {"FAKE_NVML_TELLS": 1, "PMIX_MCA_gds": "hash"}, before=["prlimit", "--fsize=1024"])
+    assert result.stderr.count("NVML starts") == 3
+
+
 @needs_openmpi
 @pytest.mark.parametrize("memory", ["preferred", "bind", "off"])
 def test_ranks_have_the_plans_memory_policy(memory):

@@ -47,7 +47,7 @@ Error damaged(const std::filesystem::path& file) {
   return {fmt::format("topology file {} is damaged: hwloc cannot read it", file.string()), topology_file_remedy};
 }
 
-Topology new_topology() {
+Topology new_topology(unsigned long flags = 0) {
   constexpr const char* plugins = "HWLOC_PLUGINS_PATH";
   const bool hide = own_process && !variable(plugins);
   if (hide) setenv(plugins, "", 0);
@@ -56,11 +56,16 @@ Topology new_topology() {
   if (hide) unsetenv(plugins);
   if (status != 0) throw std::bad_alloc();
 
-  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | flags);
   hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(topology, HWLOC_OBJ_L1CACHE, HWLOC_TYPE_FILTER_KEEP_NONE);
   return {topology, hwloc_topology_destroy};
+}
+
+bool load_xml(const Topology& topology, const std::string& xml) {
+  return hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size()) + 1) == 0 &&
+         hwloc_topology_load(topology.get()) == 0;
 }
 
 }  // namespace
@@ -85,16 +90,27 @@ Topology load_topology_file(const std::filesystem::path& file) {
   std::optional<CrashGuard> guard;
   if (own_process) guard.emplace(damaged(file));
   Topology topology = new_topology();
-  if (hwloc_topology_set_xmlbuffer(topology.get(), text.xml.c_str(), static_cast<int>(text.xml.size()) + 1) == 0 &&
-      hwloc_topology_load(topology.get()) == 0) {
-    return topology;
-  }
+  if (load_xml(topology, text.xml)) return topology;
   if (text.major_version > HWLOC_API_VERSION >> 16) {
     throw Error(fmt::format("topology file {} has format {}, which is newer than the installed hwloc {} reads",
                             file.string(), text.major_version, HWLOC_VERSION),
                 "Write it again in the older format: lstopo --export-xml-flags v2 FILE.xml");
   }
   throw damaged(file);
+}
+
+std::string save_this_machine(const Topology& topology) {
+  char* xml = nullptr;
+  int length = 0;
+  if (hwloc_topology_export_xmlbuffer(topology.get(), &xml, &length, 0) != 0) return "";
+  std::string saved = xml;
+  hwloc_free_xmlbuffer(topology.get(), xml);
+  return saved;
+}
+
+Topology restore_this_machine(const std::string& saved) {
+  Topology topology = new_topology(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
+  return load_xml(topology, saved) ? topology : nullptr;
 }
 
 }  // namespace gpurun::probe

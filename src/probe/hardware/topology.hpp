@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 struct hwloc_topology;
 
@@ -16,5 +17,10 @@ void assume_own_process();
 /// Both keep the CPUs that the job may not use, and the PCI tree. Both throw `Error`.
 Topology load_this_machine();
 Topology load_topology_file(const std::filesystem::path& file);
+
+/// For another process on this machine, which loads it in a fiftieth of the time that reading the hardware takes.
+std::string save_this_machine(const Topology& topology);
+/// Null if it cannot be read.
+Topology restore_this_machine(const std::string& saved);
 
 }  // namespace gpurun::probe

@@ -2,6 +2,7 @@
 //
 //   FAKE_HIDDEN_GPUS=0,2   a cgroup forbids these      FAKE_MIG=1:3      GPU 1 has three MIG instances
 //   FAKE_EXCLUSIVE=1       exclusive compute mode      FAKE_NVML_INIT=9  nvmlInit fails with this status
+//   FAKE_NVML_TELLS=1      nvmlInit says so on stderr
 
 #include <unistd.h>
 
@@ -55,6 +56,7 @@ int copy(const std::string& value, char* text, unsigned size) {
 
 // The real library leaves a thread behind too, which takes any signal that it has not inherited as blocked.
 int nvmlInit_v2() {
+  if (!setting("FAKE_NVML_TELLS").empty()) std::fputs("NVML starts\n", stderr);
   std::thread([] {
     for (;;) pause();
   }).detach();

@@ -1,13 +1,13 @@
-#include "run/hosts.hpp"
+#include "hosts.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <queue>
 #include <unordered_map>
 
+#include "base/bounded_read.hpp"
 #include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -106,19 +106,17 @@ std::vector<Host> parse_hosts(std::string_view list) {
 }
 
 std::vector<Host> read_hostfile(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string content(largest_hostfile + 1, '\0');
-  content.resize(file.read(content.data(), std::ssize(content)).gcount());
-  if (!file.is_open() || file.bad()) {
+  const auto content = read_bounded(path, largest_hostfile);
+  if (!content) {
     throw Error(fmt::format("cannot read the host file {}: {}", shell_quote(path), std::strerror(errno)),
                 "Check the path.");
   }
-  if (content.size() > largest_hostfile || content.find('\0') != std::string::npos) {
+  if (content->size() > largest_hostfile || content->find('\0') != std::string::npos) {
     throw Error(fmt::format("the host file {} is not plain text of at most 16 MiB", shell_quote(path)),
                 "Check the path, and save the file as UTF-8.");
   }
 
-  std::string_view rest = content;
+  std::string_view rest = *content;
   if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
   HostReader reader;
   for (int number = 1; !rest.empty(); ++number) {
