@@ -20,7 +20,11 @@ MESSAGE_SCENARIOS = [
     "cancelled_receive",
     "persistent_requests_send_fresh_data",
     "errors_reach_the_handler_once",
+    "loans_wait_for_the_default_stream",
+    "many_loans_at_once",
     "collectives_change_memory",
+    "small_broadcasts_wait_for_nobody",
+    "messages_move_during_a_vote",
     "empty_messages_on_countless_tags",
 ]
 MEMORY_SCENARIOS = [
@@ -28,6 +32,7 @@ MEMORY_SCENARIOS = [
     "every_kind_of_memory",
     "context_is_left_alone",
     "one_type_over_several_allocations",
+    "type_leads_from_the_stack_to_the_device",
     "buffer_attached_on_the_device",
     "reductions_that_mpis_get_wrong",
     "device_is_reset",

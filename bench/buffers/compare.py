@@ -10,10 +10,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
+from math import inf
 from pathlib import Path
+from statistics import median
 from time import monotonic
 
-from figures import Times, write_plot, write_table
+from figures import HostCalls, Times, write_plot, write_table
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 WITH_UCC = ["--mca", "coll_ucc_enable", "1", "--mca", "coll_ucc_priority", "100"]
@@ -47,57 +49,60 @@ def output_of(command: list[str], env: dict[str, str], time_limit: int = 15, may
 
 
 def transfer_times(
-    launch: list[str], arguments: list[str], env: dict[str, str], may_fail: bool
+    launch: list[str], largest: str, works: list[str], env: dict[str, str], may_fail: bool
 ) -> Iterator[tuple[str, int, float]]:
-    lines = output_of([*launch, str(BUILD / "bench/buffers/transfers"), *arguments], env, 80, may_fail)
+    lines = output_of([*launch, str(BUILD / "bench/buffers/transfers"), largest, *works], env, 80, may_fail)
     for work, size, time in re.findall(r"^([a-z]+) (\d+) ([\d.]+)$", lines, re.MULTILINE):
         yield work, int(size), float(time)
+    if works:  # With UCC, the peer crashes or hangs in the solver.
+        return
     solver = output_of([*launch, str(BUILD / "examples/heat/heat"), "2048", "500"], env, 10, may_fail)
     for time in re.findall(r"([\d.]+) us a step\n.*matches", solver):
         yield "solver", 2048 * 8, float(time)
 
 
-def measure_transfers(peer: list[str], rank_counts: list[int], largest: str) -> Iterator[Times]:
+def measure_transfers(peer: list[str], rank_counts: list[int], largest: str, runs: int) -> Iterator[Times]:
     """Gives the times so far after each comparison. Where one of the peer's configurations fails, the other counts."""
     times: Times = {}
     for ranks, mps in product(rank_counts, (False, True)):
         count = ["-n", str(ranks)]
+        configurations = [
+            ("gpurun", [str(BUILD / "launcher/gpurun"), "--quiet", "--buffers=staged", *count], []),
+            ("peer", [*peer, *count], []),
+            ("peer", [*peer, *WITH_UCC, *count], COLLECTIVES),
+        ]
+        found: dict[tuple[int, str, int], list[float]] = {}
         with environment(mps) as env:
-            for side, launch, works in (
-                ("gpurun", [str(BUILD / "launcher/gpurun"), "--quiet", "--buffers=staged", *count], []),
-                ("peer", [*peer, *count], []),
-                ("peer", [*peer, *WITH_UCC, *count], COLLECTIVES),
-            ):
-                for work, size, time in transfer_times(launch, [largest, *works], env, may_fail=side == "peer"):
-                    key = (work, size, ranks, mps, side)
-                    times[key] = min(time, times.get(key, time))
+            for _, (index, (side, launch, works)) in product(range(runs), enumerate(configurations)):
+                for work, size, time in transfer_times(launch, largest, works, env, may_fail=side == "peer"):
+                    found.setdefault((index, work, size), []).append(time)
+        for (index, work, size), series in found.items():
+            key = (work, size, ranks, mps, configurations[index][0])
+            times[key] = min(median(series), times.get(key, inf))
         yield times
 
 
-def measure_host_calls() -> dict[tuple[str, bool], tuple[float, float]]:
-    """Nanoseconds a call without and with the preloaded library: the median of five runs each, taken in turns."""
-    times = {}
-    for cuda in (False, True):
-        runs: dict[tuple[str, bool], list[float]] = {}
-        for preload in (False, True) * 5:
-            launch = [str(BUILD / "launcher/gpurun"), "--quiet", "-n", "2", *([] if preload else ["--no-preload"])]
-            lines = output_of([*launch, str(BUILD / "bench/buffers/host-calls"), *["cuda"] * cuda], dict(os.environ))
-            for work, time in map(str.split, lines.splitlines()):
-                runs.setdefault((work, preload), []).append(float(time))
-        for work, _ in runs:
-            times[work, cuda] = (sorted(runs[work, False])[2], sorted(runs[work, True])[2])
-    return times
+def measure_host_calls() -> HostCalls:
+    """Of three runs each, the one in the middle."""
+    runs: dict[tuple[str, bool, bool], list[tuple[float, float]]] = {}
+    launch = [str(BUILD / "launcher/gpurun"), "--quiet", "-n", "2", str(BUILD / "bench/buffers/host-calls")]
+    for cuda, mapped, _ in product((False, True), (False, True), range(3)):
+        lines = output_of([*launch, *["cuda"] * cuda, *["mapped"] * mapped], dict(os.environ))
+        for work, alone, added in map(str.split, lines.splitlines()):
+            runs.setdefault((work, cuda, mapped), []).append((float(alone), float(added)))
+    return {key: sorted(times, key=lambda pair: pair[1])[1] for key, times in runs.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, help="the CUDA-aware Open MPI's mpirun, with its options")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4])
+    parser.add_argument("--runs", type=int, default=3, help="how often each side runs, in turns")
     parser.add_argument("--largest", default=str(256 << 20), help="the largest message, in bytes")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the table and the plot")
     options = parser.parse_args()
     host_calls = measure_host_calls()
-    for times in measure_transfers(shlex.split(options.peer), options.ranks, options.largest):
+    for times in measure_transfers(shlex.split(options.peer), options.ranks, options.largest, options.runs):
         write_table(times, host_calls, options.output / "performance.md")
         write_plot(times, options.output / "performance.svg")
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 # Microseconds for each work, size in bytes, number of ranks, use of MPS, and side.
 Times = dict[tuple[str, int, int, bool, str], float]
+# Nanoseconds of the MPI alone, and added by gpurun, for each work, start of CUDA, and use of a large array.
+HostCalls = dict[tuple[str, bool, bool], tuple[float, float]]
 
 TITLES = {
     "latency": "One-way time",
@@ -37,7 +39,7 @@ def sizes_of(times: Times, work: str) -> list[int]:
     return sorted({size for name, size, *_ in times if name == work})
 
 
-def write_table(times: Times, host_calls: dict[tuple[str, bool], tuple[float, float]], path: Path) -> None:
+def write_table(times: Times, host_calls: HostCalls, path: Path) -> None:
     columns = sorted({(ranks, mps) for _, _, ranks, mps, _ in times})
     lines = [
         "| Work | Size | " + " | ".join(f"{ranks} ranks{', MPS' * mps}" for ranks, mps in columns) + " |",
@@ -51,9 +53,11 @@ def write_table(times: Times, host_calls: dict[tuple[str, bool], tuple[float, fl
                 cell = f"{time_text(own)} / {time_text(peer)}"
                 cells.append(cell if target_met(work, size, mps, peer / own) else f"**{cell}**")
             lines.append(f"| {title} | {size_text(size)} | {' | '.join(cells)} |")
-    lines += ["", "| Host calls | CUDA started | The MPI alone, ns | Added by gpurun, ns |", "|---|---|---|---|"]
-    for (work, cuda), (alone, preloaded) in host_calls.items():
-        lines.append(f"| {work} | {'yes' if cuda else 'no'} | {alone:.0f} | {preloaded - alone:.0f} |")
+    lines += ["", "| Host calls | The MPI alone | No CUDA, heap | No CUDA, array | CUDA, heap | CUDA, array |"]
+    lines.append("|---" * 6 + "|")
+    for work in dict.fromkeys(work for work, *_ in host_calls):
+        added = [f"+{host_calls[work, cuda, mapped][1]:.0f}" for cuda in (False, True) for mapped in (False, True)]
+        lines.append(f"| {work} | {host_calls[work, False, False][0]:.0f} | {' | '.join(added)} |")
     path.write_text("\n".join(lines) + "\n")
 
 

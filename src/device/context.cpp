@@ -95,11 +95,16 @@ void Context::wait() const {
   GPURUN_CUDA(cuStreamSynchronize, stream_);
 }
 
-void Context::settle() const {
+bool Context::settle() const {
+  // gpurun's own last work counts too, and for a moment longer than its flag says.
+  constexpr int looks = 12;
   const Scope scope(*this);
-  if (driver().cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS) return;
+  for (int look = 0; look < looks; ++look) {
+    if (driver().cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS) return true;
+  }
   GPURUN_CUDA(cuEventRecord, event_, stream_);
   wait();
+  return false;
 }
 
 Address Context::scratch(size_t bytes) {

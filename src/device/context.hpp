@@ -44,7 +44,8 @@ class Context {
 
   void wait() const;
   /// Waits for what the default stream holds now, so that another process may touch the memory.
-  void settle() const;
+  /// True if there was nothing to wait for.
+  bool settle() const;  // NOLINT(modernize-use-nodiscard)
 
   /// Device memory for work queued on the stream while `scratch_mutex` is held. Needs a Scope.
   Address scratch(size_t bytes);

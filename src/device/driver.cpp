@@ -30,6 +30,7 @@ const Driver* look_up() {
   if (!bind(library, GPURUN_QUOTE(name), table->name)) missing = #name;
   GPURUN_DRIVER_FUNCTIONS(GPURUN_BIND)
   bind(library, "cuCtxGetId", table->cuCtxGetId);
+  bind(library, "cuStreamWriteValue32_v2", table->write_in_stream);
   if (missing == nullptr) return table.release();
   log::warning_once("old-driver", std::string("the CUDA driver has no ") + missing +
                                       ", so device buffers are not moved. Install driver R470 or later.");
@@ -45,8 +46,15 @@ std::string describe(const char* call, CUresult result) {
 }  // namespace
 
 std::atomic<const Driver*> driver_found;
+Bookmark looked_up_to;
+
+void use_bookmark(const char* empty_library) {
+  looked_up_to = Bookmark(empty_library);
+  loaded_driver();
+}
 
 const Driver* look_for_driver() {
+  looked_up_to.move_to_end();
   const unsigned long long loads = loads_so_far();
   if (loads == loads_at_last_miss.load(std::memory_order_relaxed)) return nullptr;
   const Driver* table = look_up();

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <stdexcept>
 
+#include "base/bookmark.hpp"
+
 /// The CUDA driver that the program itself loaded. Nothing here loads or starts it.
 namespace gpurun::device {
 
@@ -49,16 +51,27 @@ struct Driver {
 #undef GPURUN_MEMBER
   /// Null before CUDA 12.
   CUresult (*cuCtxGetId)(CUcontext, unsigned long long*);
+  /// Null before CUDA 11.7.
+  CUresult (*write_in_stream)(CUstream, CUdeviceptr, cuuint32_t, unsigned);
 };
 
 /// Null until `loaded_driver` has found it.
 extern std::atomic<const Driver*> driver_found;
+/// The driver is not among the libraries before it.
+extern Bookmark looked_up_to;
 const Driver* look_for_driver();
+/// Spares `loaded_driver` the loader's lock, in a process where one thread at a time calls it.
+void use_bookmark(const char* empty_library);
+
+/// True if it can be seen at once that the program has not loaded the driver.
+inline bool surely_no_driver() {
+  return driver_found.load(std::memory_order_relaxed) == nullptr && looked_up_to.is_last();
+}
 
 /// Null while the program has not loaded the driver, and so has no device pointers.
 inline const Driver* loaded_driver() {
   const Driver* known = driver_found.load(std::memory_order_acquire);
-  return known != nullptr ? known : look_for_driver();
+  return known != nullptr || looked_up_to.is_last() ? known : look_for_driver();
 }
 
 /// For code that holds a device pointer, which proves that the driver is there.

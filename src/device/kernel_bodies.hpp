@@ -45,6 +45,12 @@ struct PackJob {
   bool unpack;
 };
 
+/// What a kernel writes when all of it is done, unless `flag` is zero.
+struct Signal {
+  uint64_t flag;
+  uint32_t ticket;
+};
+
 constexpr int most_group_members = 32;
 
 enum class Operator : int {
@@ -71,17 +77,21 @@ struct ReduceJob {
   /// Each index stands for 16 bytes of numbers if true, and for one number otherwise.
   bool wide;
   int64_t count;
+  Signal signal;
 };
 
-/// Block `s` of each destination gets the `units` at `sources[s] + source_offsets[destination]`.
-struct ExchangeJob {
-  uint64_t sources[most_group_members];
-  uint64_t destinations[most_group_members];
-  int64_t source_offsets[most_group_members];
-  int source_count;
-  int destination_count;
-  int64_t units;
+/// Copies of one size.
+struct CopyJob {
+  static constexpr int most_copies = 32;
+
+  uint64_t sources[most_copies];
+  uint64_t destinations[most_copies];
+  int copies;
   int unit;
+  int64_t units;
+  /// They advance together, which suits copies from one source. Memory is quicker for others one after another.
+  bool side_by_side;
+  Signal signal;
 };
 
 template <class Value, int Lanes>
@@ -209,14 +219,8 @@ GPURUN_DEVICE_CODE void reduce_one(const ReduceJob& job, int64_t index, At& at) 
 }
 
 template <class At>
-GPURUN_DEVICE_CODE void exchange_one(const ExchangeJob& job, int64_t index, At& at) {
-  for (int source = 0; source < job.source_count; ++source) {
-    for (int destination = 0; destination < job.destination_count; ++destination) {
-      const uint64_t from = job.sources[source] + job.source_offsets[destination] + index * job.unit;
-      const uint64_t to = job.destinations[destination] + (source * job.units + index) * job.unit;
-      if (from != to) move_unit(to, from, job.unit, at);
-    }
-  }
+GPURUN_DEVICE_CODE void copy_one(const CopyJob& job, int copy, int64_t index, At& at) {
+  move_unit(job.destinations[copy] + index * job.unit, job.sources[copy] + index * job.unit, job.unit, at);
 }
 
 }  // namespace gpurun::device

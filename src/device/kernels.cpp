@@ -5,11 +5,21 @@
 #include <optional>
 
 #include "base/log.hpp"
+#include "device/finish_flag.hpp"
 #include "device/options.hpp"
 
 extern "C" const unsigned char gpurun_kernel_image[];
 
 namespace gpurun::device {
+namespace {
+
+constexpr int64_t threads = 256;
+constexpr int64_t most_blocks = 1 << 20;
+constexpr unsigned tallest_grid = 65535;
+// Each block has to count itself done, which in a larger grid costs more than a signal from the stream.
+constexpr int64_t most_signalling_blocks = 1024;
+
+}  // namespace
 
 Kernels::Kernels(const Context& context) : context_(&context) {
   const Context::Scope scope(context);
@@ -17,7 +27,7 @@ Kernels::Kernels(const Context& context) : context_(&context) {
   GPURUN_CUDA(cuModuleLoadData, &module, gpurun_kernel_image);
   GPURUN_CUDA(cuModuleGetFunction, &pack_, module, "gpurun_pack");
   GPURUN_CUDA(cuModuleGetFunction, &reduce_, module, "gpurun_reduce");
-  GPURUN_CUDA(cuModuleGetFunction, &exchange_, module, "gpurun_exchange");
+  GPURUN_CUDA(cuModuleGetFunction, &copy_, module, "gpurun_copy");
 }
 
 const Kernels* Kernels::in(const Context& context) {
@@ -37,14 +47,38 @@ const Kernels* Kernels::in(const Context& context) {
   return entry->second ? &*entry->second : nullptr;
 }
 
-void Kernels::launch(CUfunction kernel, int64_t indexes, const void* job) const {
-  constexpr int64_t threads = 256;
-  constexpr int64_t most_blocks = 1 << 20;
-  if (indexes == 0) return;
-  const auto blocks = static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks));
+void Kernels::queue(const PackJob& job) const { launch(pack_, grid_for(job.units), &job); }
+void Kernels::queue(const ReduceJob& job) const { launch(reduce_, grid_for(job.count), &job); }
+void Kernels::queue(const CopyJob& job) const { launch(copy_, grid_for(job), &job); }
+void Kernels::finish_with(ReduceJob& job) const { launch_and_wait(reduce_, grid_for(job.count), &job, job.signal); }
+void Kernels::finish_with(CopyJob& job) const { launch_and_wait(copy_, grid_for(job), &job, job.signal); }
+
+Kernels::Grid Kernels::grid_for(int64_t indexes) {
+  return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
+}
+
+Kernels::Grid Kernels::grid_for(const CopyJob& job) {
+  const unsigned blocks = grid_for(job.units).width;
+  const auto copies = static_cast<unsigned>(job.copies);
+  return job.side_by_side ? Grid{copies, std::min(blocks, tallest_grid)} : Grid{blocks, copies};
+}
+
+void Kernels::launch(CUfunction kernel, Grid grid, const void* job) const {
+  if (grid.width == 0 || grid.height == 0) return;
   void* argument = const_cast<void*>(job);
   const Context::Scope scope(*context_);
-  GPURUN_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, context_->stream(), &argument, nullptr);
+  GPURUN_CUDA(cuLaunchKernel, kernel, grid.width, grid.height, 1, threads, 1, 1, 0, context_->stream(), &argument,
+              nullptr);
+}
+
+void Kernels::launch_and_wait(CUfunction kernel, Grid grid, const void* job, Signal& signal) const {
+  const int64_t blocks = int64_t{grid.width} * grid.height;
+  const bool signals = blocks > 0 && blocks <= most_signalling_blocks;
+  FinishFlag::of(*context_).wait_after([&](const Signal& wanted) {
+    signal = signals ? wanted : Signal{};
+    launch(kernel, grid, job);
+    return signals;
+  });
 }
 
 }  // namespace gpurun::device

@@ -9,22 +9,41 @@ struct Direct {
 };
 
 template <class Body>
-__device__ void for_each_index(int64_t count, Body body) {
-  const int64_t step = int64_t{gridDim.x} * blockDim.x;
+__device__ void for_each_index(int64_t count, int64_t block, int64_t blocks, Body body) {
   Direct at;
-  for (int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < count; index += step) body(index, at);
+  for (int64_t index = block * blockDim.x + threadIdx.x; index < count; index += blocks * blockDim.x) body(index, at);
+}
+
+// A context's kernels run one after another, so they can share it.
+__device__ unsigned blocks_done;
+
+__device__ void give(const Signal& signal) {
+  if (signal.flag == 0) return;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  const unsigned others = gridDim.x * gridDim.y - 1;
+  if (others != 0) {
+    __threadfence();
+    if (atomicInc(&blocks_done, others) != others) return;
+  }
+  __threadfence_system();
+  *reinterpret_cast<volatile uint32_t*>(signal.flag) = signal.ticket;
 }
 
 }  // namespace
 
 extern "C" __global__ void gpurun_pack(const __grid_constant__ PackJob job) {
-  for_each_index(job.units, [&](int64_t index, Direct& at) { pack_one(job, index, at); });
+  for_each_index(job.units, blockIdx.x, gridDim.x, [&](int64_t index, Direct& at) { pack_one(job, index, at); });
 }
 
 extern "C" __global__ void gpurun_reduce(const __grid_constant__ ReduceJob job) {
-  for_each_index(job.count, [&](int64_t index, Direct& at) { reduce_one(job, index, at); });
+  for_each_index(job.count, blockIdx.x, gridDim.x, [&](int64_t index, Direct& at) { reduce_one(job, index, at); });
+  give(job.signal);
 }
 
-extern "C" __global__ void gpurun_exchange(const __grid_constant__ ExchangeJob job) {
-  for_each_index(job.units, [&](int64_t index, Direct& at) { exchange_one(job, index, at); });
+extern "C" __global__ void gpurun_copy(const __grid_constant__ CopyJob job) {
+  const int copy = job.side_by_side ? blockIdx.x : blockIdx.y;
+  for_each_index(job.units, job.side_by_side ? blockIdx.y : blockIdx.x, job.side_by_side ? gridDim.y : gridDim.x,
+                 [&](int64_t index, Direct& at) { copy_one(job, copy, index, at); });
+  give(job.signal);
 }

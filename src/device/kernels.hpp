@@ -5,24 +5,37 @@
 
 namespace gpurun::device {
 
-/// gpurun's kernels, loaded into one context. Each call queues one on that context's stream.
+/// gpurun's kernels, loaded into one context. They run on that context's stream.
 class Kernels {
  public:
   /// Null if `buffers.kernels` is off, or the driver cannot load them.
   static const Kernels* in(const Context& context);
 
-  void launch(const PackJob& job) const { launch(pack_, job.units, &job); }
-  void launch(const ReduceJob& job) const { launch(reduce_, job.count, &job); }
-  void launch(const ExchangeJob& job) const { launch(exchange_, job.units, &job); }
+  [[nodiscard]] const Context& context() const { return *context_; }
+
+  void queue(const PackJob& job) const;
+  void queue(const ReduceJob& job) const;
+  void queue(const CopyJob& job) const;
+  /// Queues the job, and waits for it and for all before it.
+  void finish_with(ReduceJob& job) const;
+  void finish_with(CopyJob& job) const;
 
  private:
+  struct Grid {
+    unsigned width;
+    unsigned height = 1;
+  };
+
   explicit Kernels(const Context& context);
-  void launch(CUfunction kernel, int64_t indexes, const void* job) const;
+  static Grid grid_for(int64_t indexes);
+  static Grid grid_for(const CopyJob& job);
+  void launch(CUfunction kernel, Grid grid, const void* job) const;
+  void launch_and_wait(CUfunction kernel, Grid grid, const void* job, Signal& signal) const;
 
   const Context* context_;
   CUfunction pack_{};
   CUfunction reduce_{};
-  CUfunction exchange_{};
+  CUfunction copy_{};
 };
 
 /// The widest unit, of 16 bytes at most, that divides all the numbers that were or-ed into `bits`.

@@ -15,7 +15,17 @@ kernel_source = custom_target(
 
 device_lib = static_library(
   'device',
-  files('context.cpp', 'driver.cpp', 'ipc.cpp', 'kernels.cpp', 'options.cpp', 'pinned_pool.cpp'),
+  files(
+    'context.cpp',
+    'copy_list.cpp',
+    'driver.cpp',
+    'finish_flag.cpp',
+    'host_ranges.cpp',
+    'ipc.cpp',
+    'kernels.cpp',
+    'options.cpp',
+    'pinned_pool.cpp',
+  ),
   kernel_source,
   dependencies: [settings_dep, cuda_headers_dep, dl_dep],
   gnu_symbol_visibility: 'hidden',

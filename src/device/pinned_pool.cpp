@@ -13,9 +13,10 @@ namespace {
 // Pinning costs a system call and a lock in the driver, so small blocks share a slab.
 constexpr size_t smallest_slab = size_t{4} << 20;
 constexpr size_t slab_step = size_t{64} << 10;
-// Fresh pages cost more than the copy into them, so the last call's two pageable blocks are kept.
-constexpr size_t most_spares = 2;
+// Fresh pages cost more than the copy into them, and a mapping more than a message, so recent pageable blocks are kept.
+constexpr size_t most_spares = 64;
 constexpr size_t largest_spare = size_t{1} << 30;
+constexpr size_t most_spare_bytes = 2 * largest_spare;
 
 size_t in_steps(size_t bytes) { return (std::max<size_t>(bytes, 1) + slab_step - 1) / slab_step * slab_step; }
 
@@ -40,8 +41,12 @@ void PinnedPool::GiveBack::operator()(std::byte* memory) const {
   }
   const std::scoped_lock lock(pool->mutex_);
   if (slab != nullptr) return slab->ranges.give_back(memory - slab->start, bytes);
-  pool->spares_.push_back(Block(memory, {nullptr, nullptr, bytes}));
-  if (pool->spares_.size() > most_spares) pool->spares_.pop_front();
+  pool->spares_.push_front(Block(memory, {nullptr, nullptr, bytes}));
+  size_t count = 0;
+  size_t total = 0;
+  pool->spares_.remove_if([&](const Block& spare) {
+    return ++count > most_spares || (total += spare.get_deleter().bytes) > most_spare_bytes;
+  });
 }
 
 PinnedPool& PinnedPool::shared() {

@@ -23,6 +23,7 @@ Real real;
 
 void* find_in_mpi(const char* name) { return host->find(name); }
 const char* mpi_path() { return host->mpi_path; }
+const char* bookmark_path() { return host->bookmark; }
 bool ucx_lacks_cuda() { return host->ucx_lacks_cuda() != 0; }
 
 }  // namespace gpurun::pmpi

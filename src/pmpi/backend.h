@@ -9,6 +9,8 @@ struct gpurun_host {
   void* (*find)(const char* name);
   /// The path of that MPI's library.
   const char* mpi_path;
+  /// The path of an empty library.
+  const char* bookmark;
   int (*ucx_lacks_cuda)(void);
 };
 

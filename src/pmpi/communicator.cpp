@@ -11,13 +11,7 @@ namespace {
 using staging::mix;
 
 auto& named = *new std::unordered_map<MPI_Comm, std::shared_ptr<Communicator>>;
-Communicator* last_used;
 MPI_Group world_group;
-
-void add(MPI_Comm comm, uint64_t name) {
-  last_used = nullptr;
-  named[comm] = std::make_shared<Communicator>(comm, name);
-}
 
 /// Stands for the world ranks of the first `count` members of `comm`, or of all if there are fewer.
 uint64_t name_of_members(MPI_Comm comm, int count) {
@@ -41,7 +35,7 @@ int name_after(MPI_Comm parent, const MPI_Comm* made, Proceed proceed, Name name
   Communicator* known = Communicator::of(parent);
   if (known == nullptr) return code;
   const uint64_t child = name(*known);
-  if (*made != MPI_COMM_NULL) add(*made, child);
+  if (*made != MPI_COMM_NULL) Communicator::add(*made, child);
   return code;
 }
 
@@ -51,10 +45,14 @@ Communicator::~Communicator() {
   if (group_ && !session.finalised) real.Group_free(&*group_);
 }
 
-Communicator* Communicator::of(MPI_Comm comm) {
-  if (last_used != nullptr && last_used->handle_ == comm) return last_used;
+void Communicator::add(MPI_Comm comm, uint64_t name) {
+  last_used_ = nullptr;
+  named[comm] = std::make_shared<Communicator>(comm, name);
+}
+
+Communicator* Communicator::look_up(MPI_Comm comm) {
   const auto found = named.find(comm);
-  return found != named.end() ? last_used = found->second.get() : nullptr;
+  return found != named.end() ? last_used_ = found->second.get() : nullptr;
 }
 
 void Communicator::name_world() {
@@ -92,6 +90,8 @@ bool Communicator::on_one_node() {
 }
 
 void Communicator::outlive_handle() {
+  if (look_up(handle_) == this) named.erase(handle_);
+  last_used_ = nullptr;
   refresh_members();
   handle_ = MPI_COMM_NULL;
 }
@@ -117,18 +117,15 @@ int name_group(MPI_Comm parent, int tag, const MPI_Comm* made, Proceed proceed) 
 // be given the same handle. So its name goes late, and only if that handle still has it.
 int forget_communicator(const MPI_Comm* freed, Proceed proceed) {
   if (session.bypass == nullptr || freed == nullptr) return proceed();
-  MPI_Comm comm = *freed;
   std::shared_ptr<Communicator> known;
   {
     const Exclusive exclusive;
-    if (Communicator* found = Communicator::of(comm)) known = found->shared_from_this();
+    if (Communicator* found = Communicator::of(*freed)) known = found->shared_from_this();
     if (known) known->on_one_node();
   }
   const int code = proceed();
   if (!known || code != MPI_SUCCESS) return code;
   const Exclusive exclusive;
-  if (Communicator::of(comm) == known.get()) named.erase(comm);
-  last_used = nullptr;
   known->outlive_handle();
   return code;
 }

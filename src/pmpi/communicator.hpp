@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "pmpi/session.hpp"
+#include "staging/meeting.hpp"
 
 namespace gpurun::pmpi {
 
@@ -12,13 +13,13 @@ namespace gpurun::pmpi {
 /// Only these are bypassed. Use them within an Exclusive.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
-  /// Where the members stand on doing collectives by kernel. All of them change it in the same calls.
+  /// Where the members stand on doing collectives by kernel.
   struct Voting {
+    /// Until there is a meeting.
     uint64_t calls = 0;
-    bool armed = false;
+    /// Some members are elsewhere, so this one proposes no more.
     bool hopeless = false;
-    bool time_sliced = false;
-    int lost_in_a_row = 0;
+    std::optional<staging::Meeting> meeting;
   };
 
   Communicator(MPI_Comm comm, uint64_t name) : handle_(comm), name_(name) {}
@@ -27,7 +28,12 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Communicator& operator=(const Communicator&) = delete;
 
   /// Null if it has no name.
-  static Communicator* of(MPI_Comm comm);
+  static Communicator* of(MPI_Comm comm) {
+    return last_used_ != nullptr && last_used_->handle_ == comm ? last_used_ : look_up(comm);
+  }
+  static void add(MPI_Comm comm, uint64_t name);
+  /// Takes the name away from a handle that has been freed, unless that is another communicator's by now.
+  void outlive_handle();
   static void name_world();
 
   /// MPI_COMM_NULL once the program has freed it.
@@ -39,13 +45,14 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   /// A name for the next communicator made from this one by the ranks that `makers` stands for.
   uint64_t next_child(uint64_t makers) { return staging::mix(staging::mix(name_, makers), children_[makers]++); }
-  void outlive_handle();
 
   Voting voting;
 
  private:
+  static Communicator* look_up(MPI_Comm comm);
   void refresh_members();
 
+  static inline Communicator* last_used_;
   MPI_Comm handle_;
   uint64_t name_;
   std::optional<MPI_Group> group_;

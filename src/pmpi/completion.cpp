@@ -13,11 +13,7 @@ struct Answer {
   bool finished;
 };
 
-bool in_status(int code) {
-  int error_class = MPI_SUCCESS;
-  if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
-  return error_class == MPI_ERR_IN_STATUS;
-}
+bool in_status(int code) { return class_of(code) == MPI_ERR_IN_STATUS; }
 
 /// Asks until `question(batch, shadows, ask)` is finished, or just once if the call does not wait.
 /// Errors of gpurun's own finding come back as `own_error`, or as themselves if that is MPI_SUCCESS.
@@ -134,7 +130,7 @@ class PiecemealWait {
 
 int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
   MPI_Status own_status;
-  MPI_Status& result = status != MPI_STATUS_IGNORE && status != nullptr ? *status : own_status;
+  MPI_Status& result = or_own(status, own_status);
   const auto untracked = [&] { return ask_one(ask, request, flag, status); };
   if (!session.threads && request != nullptr) {
     const Operation* operation = operations.find(*request);
@@ -152,7 +148,7 @@ int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
 
 int complete_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
   MPI_Status own_status;
-  MPI_Status& result = status != MPI_STATUS_IGNORE && status != nullptr ? *status : own_status;
+  MPI_Status& result = or_own(status, own_status);
   const auto untracked = [&] { return ask_any(ask, count, requests, index, flag, status); };
   return complete(ask, count, requests, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadows, Ask each) {
     int done = static_cast<int>(each == Ask::wait);

@@ -5,6 +5,11 @@
 /// The Wait, Test and Request_get_status families, and requests that the program lets go of.
 namespace gpurun::pmpi {
 
+/// gpurun needs a status even where the program does not.
+inline MPI_Status& or_own(MPI_Status* status, MPI_Status& own) {
+  return status != MPI_STATUS_IGNORE && status != nullptr ? *status : own;
+}
+
 int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status);
 int complete_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status);
 int complete_some(Ask ask, int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses);

@@ -74,37 +74,12 @@ MPI_Datatype Datatype::packed_twin() const {
   return twin_;
 }
 
-bool may_be_on_device(const Elements& elements) {
-  if (device::loaded_driver() == nullptr) return false;
-  const int64_t bytes = bytes_of(elements.count, elements.type);
-  if (bytes <= 0) return false;
-  MPI_Count low = 0;
-  MPI_Count span = 0;
-  MPI_Count lower_bound = 0;
-  MPI_Count extent = 0;
-  check(real.Type_get_true_extent_x(elements.type, &low, &span));
-  if (elements.count > 1) check(real.Type_get_extent_x(elements.type, &lower_bound, &extent));
-  const int64_t reach = (elements.count - 1) * extent;
-  const device::Address first = reinterpret_cast<device::Address>(elements.buffer) + low + std::min<int64_t>(reach, 0);
-  span += std::abs(reach);
-  if (device::Context::owning(first) != nullptr) return true;
-  // Device memory lies megabytes away from any host array, so only a wide and sparse type can reach both.
-  constexpr int64_t far = 1 << 20;
-  return span - bytes > far && (span / 64 > bytes || device::Context::owning(first + span - 1) != nullptr);
-}
-
 Located locate(const Elements& elements, MPI_Comm comm) {
   Located found{Datatype::of(elements.type, comm)};
   found.region =
       staging::locate(reinterpret_cast<device::Address>(elements.buffer), elements.count, found.type->layout());
   if (found.region.context != nullptr) staging::note_gpu_use(*found.region.context);
   return found;
-}
-
-std::optional<Located> on_device(const Elements& elements, MPI_Comm comm) {
-  if (!may_be_on_device(elements)) return std::nullopt;
-  Located found = locate(elements, comm);
-  return found.region.context != nullptr ? std::optional(std::move(found)) : std::nullopt;
 }
 
 }  // namespace gpurun::pmpi

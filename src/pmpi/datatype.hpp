@@ -5,18 +5,11 @@
 #include <mutex>
 #include <optional>
 
-#include "pmpi/errors.hpp"
+#include "pmpi/elements.hpp"
 #include "pmpi/flatten.hpp"
 #include "staging/region.hpp"
 
 namespace gpurun::pmpi {
-
-/// A buffer argument.
-struct Elements {
-  const void* buffer;
-  MPI_Count count;
-  MPI_Datatype type;
-};
 
 /// What gpurun knows of a datatype. It may outlive the program's handle.
 class Datatype {
@@ -51,19 +44,13 @@ struct Located {
   staging::Region region;
 };
 
-/// A quick test that is false for nearly all host memory, and for arguments that the MPI will reject.
-bool may_be_on_device(const Elements& elements);
 Located locate(const Elements& elements, MPI_Comm comm);
-/// Nothing for host memory.
-std::optional<Located> on_device(const Elements& elements, MPI_Comm comm);
 
-/// Negative for arguments that the MPI will reject.
-inline int64_t bytes_of(MPI_Count count, MPI_Datatype type) {
-  MPI_Count size = 0;
-  if (count == 0) return 0;
-  if (count < 0 || type == MPI_DATATYPE_NULL || type == MPI_Datatype{}) return -1;
-  check(real.Type_size_x(type, &size));
-  return count * size;
+/// Nothing for host memory.
+inline std::optional<Located> on_device(const Elements& elements, MPI_Comm comm) {
+  if (!may_be_on_device(elements)) return std::nullopt;
+  Located found = locate(elements, comm);
+  return found.region.context != nullptr ? std::optional(std::move(found)) : std::nullopt;
 }
 
 }  // namespace gpurun::pmpi

@@ -15,6 +15,11 @@ inline void check(int code) {
   if (code != MPI_SUCCESS) throw Raised{code};
 }
 
+inline int class_of(int code) {
+  if (code != MPI_SUCCESS) real.Error_class(code, &code);
+  return code;
+}
+
 /// The object whose error handler hears of a call's failure.
 class Blame {
  public:

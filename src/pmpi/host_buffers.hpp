@@ -7,7 +7,6 @@
 
 #include "device/pinned_pool.hpp"
 #include "pmpi/datatype.hpp"
-#include "pmpi/function_ref.hpp"
 #include "staging/copies.hpp"
 
 namespace gpurun::pmpi {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "pmpi/datatype.hpp"
-#include "pmpi/function_ref.hpp"
 
 /// Calls that lend memory to the MPI for longer than one operation.
 namespace gpurun::pmpi {

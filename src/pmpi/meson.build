@@ -18,6 +18,7 @@ backend_sources = files(
   'communicator.cpp',
   'completion.cpp',
   'datatype.cpp',
+  'elements.cpp',
   'errors.cpp',
   'file_io.cpp',
   'flatten.cpp',
@@ -35,6 +36,8 @@ backend_sources = files(
   'staged_call.cpp',
 )
 
+bookmark = shared_library('bookmark', 'bookmark.c', name_prefix: '', install: true, install_dir: private_libdir)
+
 backends = []
 foreach abi, mpi_dep : mpi_deps
   backends += shared_library(
@@ -46,7 +49,7 @@ foreach abi, mpi_dep : mpi_deps
     dependencies: [staging_dep, awareness_dep, mpi_dep.partial_dependency(compile_args: true, includes: true)],
     gnu_symbol_visibility: 'hidden',
     link_args: [guest_link_args, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
-    link_depends: 'exports.map',
+    link_depends: ['exports.map', bookmark],
     install: true,
     install_dir: private_libdir,
   )

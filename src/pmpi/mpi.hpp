@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/function_ref.hpp"
 #include "pmpi/served_calls.hpp"
 
 /// The program's MPI. A back end is built with one ABI's header, and links no MPI.
@@ -51,6 +52,8 @@ inline void set_bytes(MPI_Status& status, int64_t bytes) {
   X(Error_class)                \
   X(File_call_errhandler)       \
   X(Graph_neighbors_count)      \
+  X(Grequest_complete)          \
+  X(Grequest_start)             \
   X(Group_free)                 \
   X(Group_size)                 \
   X(Group_translate_ranks)      \
@@ -81,6 +84,9 @@ struct Real {
 };
 
 extern Real real;
+
+/// The MPI's own call, with its arguments as they are by the time it is made.
+using Proceed = FunctionRef<int()>;
 
 inline bool fits_int(MPI_Count count) { return count == static_cast<int>(count); }
 

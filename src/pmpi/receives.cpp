@@ -22,17 +22,22 @@ auto& claims = *new std::unordered_map<MPI_Message, Claim>;
        ? real.call(const_cast<void*>((message).buffer), (message).count, (message).type, __VA_ARGS__) \
        : real.call##_c(const_cast<void*>((message).buffer), (message).count, (message).type, __VA_ARGS__))
 
+bool has_matched(int code) { return code == MPI_SUCCESS || class_of(code) == MPI_ERR_TRUNCATE; }
+
 Communicator* named_for(const Message& message) {
   return session.bypass != nullptr && message.rank != MPI_PROC_NULL ? Communicator::of(message.comm) : nullptr;
 }
 
-/// Makes `message` describe host memory. Null if it already did.
-std::shared_ptr<HostBuffers> stage(Message& message, Communicator* named) {
-  if (message.rank == MPI_PROC_NULL || !may_be_on_device(message.elements())) return nullptr;
+[[gnu::noinline]] std::shared_ptr<HostBuffers> stand_in_for(Message& message, Communicator* named) {
   auto buffers = std::make_shared<HostBuffers>(message.comm);
   if (bypass_is_likely(message, named)) buffers->leave_unpinned();
   buffers->stage_anywhere(message.buffer, message.count, message.type, Use::written, Shape::packed);
   return buffers->empty() ? nullptr : buffers;
+}
+
+/// Makes `message` describe host memory. Null if it already did.
+inline std::shared_ptr<HostBuffers> stage(Message& message, Communicator* named) {
+  return message.rank != MPI_PROC_NULL && may_be_on_device(message.elements()) ? stand_in_for(message, named) : nullptr;
 }
 
 Operation& track(MPI_Request request, bool persistent, const Message& message, Communicator* named,
@@ -44,11 +49,22 @@ Operation& track(MPI_Request request, bool persistent, const Message& message, C
   return operation;
 }
 
+int make_request(const Message& message, bool persistent, MPI_Request* request) {
+  const Exclusive exclusive;
+  Communicator* named = named_for(message);
+  Message staged = message;
+  auto buffers = stage(staged, named);
+  const int code = persistent ? GPURUN_RECEIVE(Recv_init, staged, message.rank, message.tag, message.comm, request)
+                              : GPURUN_RECEIVE(Irecv, staged, message.rank, message.tag, message.comm, request);
+  if (code != MPI_SUCCESS || (named == nullptr && !buffers)) return code;
+  Operation& operation = track(*request, persistent, message, named, std::move(buffers));
+  if (named != nullptr && !persistent) operations.list(operation);
+  return code;
+}
+
 /// Finishes a blocking receive, which is the latest to have been posted.
 int finish_blocking(const Message& message, Communicator* named, HostBuffers* buffers, MPI_Status& status, int code) {
-  int error_class = MPI_SUCCESS;
-  if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
-  if (code != MPI_SUCCESS && error_class != MPI_ERR_TRUNCATE) return code;
+  if (!has_matched(code)) return code;
   if (buffers == nullptr && (named == nullptr || bytes_in(status) != 0)) return reaping(code);
   Operation operation;
   operation.message = message;
@@ -67,10 +83,6 @@ int finish_blocking(const Message& message, Communicator* named, HostBuffers* bu
   }
   patch(status, operation);
   return reaping(operation.error != MPI_SUCCESS ? Blame::comm(message.comm).raise(operation.error) : code);
-}
-
-MPI_Status& or_own(MPI_Status* status, MPI_Status& own) {
-  return status != MPI_STATUS_IGNORE && status != nullptr ? *status : own;
 }
 
 // With threads, receives are posted and completed under the lock, which keeps their order known.
@@ -97,7 +109,7 @@ void post_both(const Message& out, const Message& in, bool replace, MPI_Request&
 }
 
 bool either_on_device(const Message& out, const Message& in) {
-  return device::loaded_driver() != nullptr && (may_be_on_device(out.elements()) || may_be_on_device(in.elements()));
+  return may_be_on_device(out.elements()) || may_be_on_device(in.elements());
 }
 
 }  // namespace
@@ -120,27 +132,8 @@ int receive(const Message& message, MPI_Status* status) {
   return finish_blocking(message, named, buffers.get(), result, code);
 }
 
-int post_receive(const Message& message, MPI_Request* request) {
-  const Exclusive exclusive;
-  Communicator* named = named_for(message);
-  Message staged = message;
-  auto buffers = stage(staged, named);
-  const int code = GPURUN_RECEIVE(Irecv, staged, message.rank, message.tag, message.comm, request);
-  if (code != MPI_SUCCESS || (named == nullptr && !buffers)) return code;
-  Operation& operation = track(*request, false, message, named, std::move(buffers));
-  if (named != nullptr) operations.list(operation);
-  return code;
-}
-
-int receive_init(const Message& message, MPI_Request* request) {
-  const Exclusive exclusive;
-  Communicator* named = named_for(message);
-  Message staged = message;
-  auto buffers = stage(staged, named);
-  const int code = GPURUN_RECEIVE(Recv_init, staged, message.rank, message.tag, message.comm, request);
-  if (code == MPI_SUCCESS && (named != nullptr || buffers)) track(*request, true, message, named, std::move(buffers));
-  return code;
-}
+int post_receive(const Message& message, MPI_Request* request) { return make_request(message, false, request); }
+int receive_init(const Message& message, MPI_Request* request) { return make_request(message, true, request); }
 
 int probe(int source, int tag, MPI_Comm comm, int* flag, MPI_Message* matched, MPI_Status* status) {
   MPI_Status own_status;
@@ -215,9 +208,7 @@ int exchange(const Message& out, const Message& in, bool replace, MPI_Status*& s
     const int code = as_nested(proceed);
     status = nullptr;
     if (named == nullptr) return code;
-    int error_class = MPI_SUCCESS;
-    if (code != MPI_SUCCESS) real.Error_class(code, &error_class);
-    if (code == MPI_SUCCESS || error_class == MPI_ERR_TRUNCATE) count_if_empty(out);
+    if (has_matched(code)) count_if_empty(out);
     return finish_blocking(in, named, nullptr, result, code);
   }
   MPI_Request sending{};

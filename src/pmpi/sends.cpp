@@ -55,8 +55,10 @@ std::optional<staging::Outbox::Offered> offer(SendMode mode, const Message& mess
   if (!offered) return offered;
   // A loan's marker is synchronous, which tells the sender that its receiver is there.
   const bool synchronous = offered->loan || mode == SendMode::synchronous;
-  check(
-      (synchronous ? real.Issend : real.Isend)(nullptr, 0, MPI_BYTE, message.rank, message.tag, message.comm, marker));
+  const int code =
+      (synchronous ? real.Issend : real.Isend)(nullptr, 0, MPI_BYTE, message.rank, message.tag, message.comm, marker);
+  if (offered->loan) session.bypass->outbox.hand_over(*offered->loan);
+  check(code);
   return offered;
 }
 
@@ -98,6 +100,20 @@ int send_staged(SendMode mode, Message message, MPI_Request* request) {
 
 int wait_if_blocking(const MPI_Request* request, MPI_Request& started) {
   return request != nullptr ? MPI_SUCCESS : complete_one(Ask::wait, &started, nullptr, MPI_STATUS_IGNORE);
+}
+
+[[gnu::noinline]] int send_with_care(SendMode mode, const Message& message, MPI_Request* request) {
+  MPI_Request own_request{};
+  MPI_Request* started = request != nullptr ? request : &own_request;
+  if (is_empty(message)) {
+    if (!session.threads) return send_empty(mode, message, request);
+    const int code = send_empty(mode, message, started);
+    return code != MPI_SUCCESS ? code : wait_if_blocking(request, *started);
+  }
+  const auto payload = device_payload(message);
+  if (!payload) return real_send(mode, message, request);
+  if (send_around_mpi(mode, message, payload->region, started)) return wait_if_blocking(request, *started);
+  return reaping(send_staged(mode, message, request));
 }
 
 int start_send(Operation& send, MPI_Request* request) {
@@ -152,17 +168,8 @@ bool bypass_is_likely(const Message& message, Communicator* named) {
 }
 
 int send(SendMode mode, const Message& message, MPI_Request* request) {
-  MPI_Request own_request{};
-  MPI_Request* started = request != nullptr ? request : &own_request;
-  if (is_empty(message)) {
-    if (!session.threads) return send_empty(mode, message, request);
-    const int code = send_empty(mode, message, started);
-    return code != MPI_SUCCESS ? code : wait_if_blocking(request, *started);
-  }
-  const auto payload = device_payload(message);
-  if (!payload) return real_send(mode, message, request);
-  if (send_around_mpi(mode, message, payload->region, started)) return wait_if_blocking(request, *started);
-  return reaping(send_staged(mode, message, request));
+  const bool plain = message.count > 0 && quick_facts.size_of(message.type) != 0 && surely_on_host(message.elements());
+  return plain ? real_send(mode, message, request) : send_with_care(mode, message, request);
 }
 
 int send_snapshot(const Message& message, MPI_Request* request) {

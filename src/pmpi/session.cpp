@@ -116,6 +116,8 @@ int initialise(Proceed proceed) {
   session.threads = level == MPI_THREAD_MULTIPLE;
   if (parent == MPI_COMM_NULL) check_world_size(size);
   choose_mode();
+  quick_facts.learn();
+  if (!session.threads) device::use_bookmark(bookmark_path());
   const bool wanted = device::options().shared_memory || device::options().ipc;
   if (session.serves_trusted && !wanted) {
     log::explain_once("bypass",

@@ -3,7 +3,6 @@
 #include <mutex>
 #include <utility>
 
-#include "pmpi/function_ref.hpp"
 #include "pmpi/mpi.hpp"
 #include "staging/inbox.hpp"
 #include "staging/outbox.hpp"
@@ -84,6 +83,7 @@ inline int as_nested(Proceed proceed) {
 }
 
 const char* mpi_path();
+const char* bookmark_path();
 bool ucx_lacks_cuda();
 
 void open_session();

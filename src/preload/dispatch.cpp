@@ -34,8 +34,9 @@ const gpurun_backend* open_backend() {
     problem = "gpurun was built without that MPI's headers";
     if (!std::filesystem::exists(path, unresolved)) continue;
     if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      static const auto& bookmark = *new std::string(folder / place / "bookmark.so");
       static const gpurun_host host{[](const char* name) { return mpi->symbol(name); }, mpi->path().c_str(),
-                                    [] { return static_cast<int>(transport::ucx_lacks_cuda()); }};
+                                    bookmark.c_str(), [] { return static_cast<int>(transport::ucx_lacks_cuda()); }};
       return reinterpret_cast<decltype(&gpurun_open_backend)>(dlsym(library, "gpurun_open_backend"))(&host);
     }
     problem = dlerror();

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "device/finish_flag.hpp"
 #include "device/kernels.hpp"
 #include "staging/node.hpp"
 
@@ -12,6 +13,7 @@ using device::driver;
 
 // The driver gives host-to-device copies up to this size to the compute engine.
 constexpr int64_t inline_copy_limit = int64_t{64} << 10;
+constexpr int64_t large_copy = int64_t{2} << 20;
 constexpr int64_t scratch_bytes = int64_t{16} << 20;
 
 struct Rows {
@@ -108,7 +110,7 @@ void move_by_kernel(const device::Kernels& kernels, const Region& region, Packed
     const int64_t piece = reachable ? bytes : std::min(bounce_bytes, bytes - job.first);
     job.units = piece / job.unit;
     if (!reachable && unpack) GPURUN_CUDA(cuMemcpyAsync, bounce, packed.address + job.first, piece, context.stream());
-    kernels.launch(job);
+    kernels.queue(job);
     if (!reachable && !unpack) GPURUN_CUDA(cuMemcpyAsync, packed.address + job.first, bounce, piece, context.stream());
   }
 }
@@ -143,11 +145,26 @@ void Copies::move(const Region& region, Packed packed, int64_t bytes, bool unpac
   each_strip([&](Rows to, Rows from, const Strip& strip) { copy_rows(to, from, strip, from_host, *context); });
 }
 
+void Copies::unpack_within_gpu(const Region& to, Packed from, int64_t bytes) {
+  // The driver copes better with odd addresses, and is a little quicker for one large copy.
+  const bool suits =
+      to.context != nullptr && to.dense() && device::widest_unit(to.lowest() | from.address | bytes) == 16;
+  if (suits && !list_ && (bytes < large_copy || !busy_.empty())) {
+    if (const auto* kernels = device::Kernels::in(*to.context)) list_ = std::make_unique<device::CopyList>(*kernels);
+  }
+  if (!suits || !list_ || &list_->context() != to.context) return unpack(to, from, bytes);
+  list_->add(to.lowest(), from.address, bytes);
+}
+
 void Copies::wait() {
+  if (const auto list = std::move(list_)) {
+    list->finish();
+    std::erase(busy_, &list->context());
+  }
   while (!busy_.empty()) {
     const Context* context = busy_.back();
     busy_.pop_back();
-    context->wait();
+    device::FinishFlag::of(*context).wait();
   }
 }
 

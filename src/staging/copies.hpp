@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "device/copy_list.hpp"
 #include "staging/region.hpp"
 
 namespace gpurun::staging {
@@ -27,12 +29,15 @@ class Copies {
   void pack(const Region& from, Packed to, int64_t bytes) { move(from, to, bytes, false); }
   /// Writes no byte of the region but the first `bytes` in packed order.
   void unpack(const Region& to, Packed from, int64_t bytes) { move(to, from, bytes, true); }
+  /// The same, from memory on the region's own GPU. One kernel does many of these.
+  void unpack_within_gpu(const Region& to, Packed from, int64_t bytes);
   void wait();
 
  private:
   void move(const Region& region, Packed packed, int64_t bytes, bool unpack);
 
   std::vector<Context*> busy_;
+  std::unique_ptr<device::CopyList> list_;
 };
 
 }  // namespace gpurun::staging

@@ -15,6 +15,21 @@ namespace gpurun::staging {
 
 using State = Offer::State;
 
+namespace {
+
+/// False if the sender has taken its loan back.
+bool claim(std::atomic<State>& state) {
+  // Settling mostly takes less time than one yield.
+  constexpr uint64_t looks_before_yielding = 20000;
+  for (uint64_t looks = 0; state == State::settling; ++looks) {
+    if (looks > looks_before_yielding) std::this_thread::yield();
+  }
+  State lent = State::on_gpu;
+  return state.compare_exchange_strong(lent, State::being_read);
+}
+
+}  // namespace
+
 void Inbox::collect() {
   collected_ = self_.announced;
   for (int member = 0; member < node_.member_count(); ++member) {
@@ -76,14 +91,7 @@ void Deliveries::add(Inbox& inbox, Arrival arrival, const Region& region) {
   if (offer.state == State::in_arena) {
     return copies_.unpack(region, Packed::host(inbox.arena_of(arrival.member, region.context) + offer.offset), bytes);
   }
-  State lent = State::on_gpu;
-  if (offer.state.compare_exchange_strong(lent, State::being_read)) {
-    if (pull(inbox.node(), arrival, region, bytes)) return;
-    offer.state = State::declined;
-    auto& declines = inbox.node().member(arrival.member).declines;
-    ++declines;
-    syscall(SYS_futex, &declines, FUTEX_WAKE, 1, nullptr, nullptr, 0);
-  }
+  if (pull(inbox.node(), arrival, region, bytes)) return;
   while (offer.state == State::declined || offer.state == State::being_spilled) std::this_thread::yield();
   if (offer.state == State::failed) {
     queued_.pop_back();
@@ -99,28 +107,48 @@ void Deliveries::add(Inbox& inbox, Arrival arrival, const Region& region) {
 
 bool Deliveries::pull(Node& node, Arrival arrival, const Region& region, int64_t bytes) {
   Node::Member& self = node.member(node.self());
+  Node::Member& sender = node.member(arrival.member);
+  auto& state = arrival.offer->state;
   Context* context = region.context != nullptr ? region.context : Context::current();
+  // Between GPUs, a copy engine is as quick as a kernel, and leaves the program its multiprocessors.
+  const auto unpack = sender.gpu == self.gpu ? &Copies::unpack_within_gpu : &Copies::unpack;
+
+  // Until it is claimed, the sender may spill the payload and free its memory.
+  if (!claim(state)) return false;
   if (context == nullptr && self.gpu == 0) self.has_no_context = true;
   // Rows in host memory are quicker to fill from host memory.
-  if (context == nullptr || (region.context == nullptr && !region.dense())) return false;
+  if (context == nullptr || (region.context == nullptr && !region.dense()) || !open(node, arrival, *context)) {
+    state = State::declined;
+    ++sender.declines;
+    syscall(SYS_futex, &sender.declines, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+    return false;
+  }
+  (copies_.*unpack)(region, {reinterpret_cast<Address>(queued_.back().source.get()), context}, bytes);
+  traffic::add(traffic::Path::ipc, bytes);
+  return true;
+}
+
+bool Deliveries::open(Node& node, Arrival arrival, Context& context) {
   try {
-    queued_.back().source = device::Imports::shared().open(arrival.member, arrival.offer->exported, *context);
+    queued_.back().source = device::Imports::shared().open(arrival.member, arrival.offer->exported, context);
+    return true;
   } catch (const device::DriverError& failure) {
-    self.cannot_import = true;
+    node.member(node.self()).cannot_import = true;
     log::warning_once("import", std::string("ranks cannot open each other's GPU memory (") + failure.what() +
                                     "), so large messages take the slower way through host memory. Under Slurm, "
                                     "ask for --gpus-per-node rather than --gpus-per-task.");
     return false;
   }
-  copies_.unpack(region, {reinterpret_cast<Address>(queued_.back().source.get()), context}, bytes);
-  traffic::add(traffic::Path::ipc, bytes);
-  return true;
+}
+
+void Deliveries::release_senders() {
+  for (const Delivery& delivery : queued_) delivery.offer->state = State::done;
+  queued_.clear();
 }
 
 void Deliveries::finish() {
   copies_.wait();
-  for (const Delivery& delivery : queued_) delivery.offer->state = State::done;
-  queued_.clear();
+  release_senders();
 }
 
 Deliveries::~Deliveries() {
@@ -129,7 +157,7 @@ Deliveries::~Deliveries() {
     copies_.wait();
   } catch (const device::DriverError&) {  // The first failure is already on its way to the caller.
   }
-  for (const Delivery& delivery : queued_) delivery.offer->state = State::done;
+  release_senders();
 }
 
 }  // namespace gpurun::staging

@@ -71,7 +71,10 @@ class Deliveries {
     device::Imports::Mapping source;
   };
 
+  /// False if the payload is to come through host memory after all.
   bool pull(Node& node, Arrival arrival, const Region& region, int64_t bytes);
+  bool open(Node& node, Arrival arrival, Context& context);
+  void release_senders();
 
   std::vector<Delivery> queued_;
   Copies copies_;

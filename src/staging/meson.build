@@ -1,11 +1,13 @@
 staging_lib = static_library(
   'staging',
   files(
+    'ballot.cpp',
     'copies.cpp',
     'gpu_use.cpp',
     'group_work.cpp',
     'inbox.cpp',
     'layout.cpp',
+    'meeting.cpp',
     'node.cpp',
     'outbox.cpp',
     'region.cpp',

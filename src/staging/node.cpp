@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <span>
 #include <string_view>
 #include <system_error>
 
@@ -67,26 +68,39 @@ uint64_t Node::allocate(size_t bytes) {
   return offset;
 }
 
-bool Node::propose(uint64_t name) {
-  ++shared_->open_proposals;
-  for (auto& slot : shared_->proposals) {
-    uint64_t empty = 0;
-    if (slot.compare_exchange_strong(empty, name)) return true;
+std::optional<int> Node::propose(uint64_t name, int size) {
+  for (int index = 0; index < most_boards; ++index) {
+    uint64_t free = 0;
+    if (!shared_->proposals[index].compare_exchange_strong(free, name)) continue;
+    Board& board = shared_->boards[index];
+    board.yet_to_come = board.yet_to_leave = size;
+    for (Board::Seat& seat : std::span(board.seats).first(size)) seat.vote = seat.ready = seat.finished = 0;
+    ++shared_->open_proposals;
+    return index;
   }
-  --shared_->open_proposals;
-  return false;
+  return std::nullopt;
 }
 
-void Node::withdraw(uint64_t name) {
-  for (auto& slot : shared_->proposals) {
-    uint64_t expected = name;
-    if (slot.compare_exchange_strong(expected, 0)) break;
-  }
+void Node::withdraw(int board) {
+  shared_->proposals[board] = 0;
   --shared_->open_proposals;
 }
 
-bool Node::find_proposal(uint64_t name) const {
-  return std::ranges::any_of(shared_->proposals, [&](const auto& slot) { return slot == name; });
+std::optional<int> Node::find_proposal(uint64_t name) const {
+  const auto* found = std::ranges::find_if(shared_->proposals, [&](const auto& each) { return each == name; });
+  return found != shared_->proposals.end() ? std::optional<int>(found - shared_->proposals.begin()) : std::nullopt;
+}
+
+Board& Node::take_seat(int board) {
+  if (--shared_->boards[board].yet_to_come == 0) {
+    shared_->proposals[board] = in_use;
+    --shared_->open_proposals;
+  }
+  return shared_->boards[board];
+}
+
+void Node::leave(int board) {
+  if (--shared_->boards[board].yet_to_leave == 0) shared_->proposals[board] = 0;
 }
 
 }  // namespace gpurun::staging

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <string>
 
-#include "device/ipc.hpp"
+#include "staging/ballot.hpp"
 #include "staging/shared_file.hpp"
 
 namespace gpurun::staging {
@@ -22,6 +22,8 @@ struct alignas(64) Offer {
     /// The receiver has the payload, or the slot was never used.
     done,
     in_arena,
+    /// It is on the GPU, where the sender is making sure that the default stream has done with it.
+    settling,
     on_gpu,
     being_read,
     /// The receiver cannot open the GPU memory, and asks for it to be spilled.
@@ -84,22 +86,33 @@ class Node {
   /// Takes pages of the file that nobody else has.
   uint64_t allocate(size_t bytes);
 
-  /// Asks the others in a collective call, which `name` stands for, to vote on it. False if there is no room.
-  bool propose(uint64_t name);
-  void withdraw(uint64_t name);
-  [[nodiscard]] bool proposed(uint64_t name) const { return shared_->open_proposals != 0 && find_proposal(name); }
+  /// Sets up a board for the `size` members of a collective call, which the odd `name` stands for, if one is free.
+  std::optional<int> propose(uint64_t name, int size);
+  /// For a board at which nobody will sit.
+  void withdraw(int board);
+  [[nodiscard]] std::optional<int> proposed(uint64_t name) const {
+    return shared_->open_proposals != 0 ? find_proposal(name) : std::nullopt;
+  }
+  /// A proposal stays until all members have taken their seats, and the board until all have left.
+  Board& take_seat(int board);
+  void leave(int board);
 
  private:
+  static constexpr int most_boards = 1024;
+  static constexpr uint64_t in_use = 2;
+
   struct Shared {
     std::atomic<int> member_count;
     std::atomic<uint64_t> allocated;
     alignas(64) std::atomic<int> open_proposals;
-    std::array<std::atomic<uint64_t>, most_members> proposals;
+    /// For each board: zero if it is free, an odd name while it is proposed, and otherwise `in_use`.
+    std::array<std::atomic<uint64_t>, most_boards> proposals;
+    std::array<Board, most_boards> boards;
     std::array<Member, most_members> members;
   };
 
   Node(const std::string& job, int world_rank);
-  [[nodiscard]] bool find_proposal(uint64_t name) const;
+  [[nodiscard]] std::optional<int> find_proposal(uint64_t name) const;
 
   SharedFile file_;
   Shared* shared_;

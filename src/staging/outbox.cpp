@@ -61,6 +61,10 @@ std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelop
                       put_in_arena(*slot, region) ||
                       (bytes > host_beats_a_turn && lend(*slot, member, region, SIZE_MAX));
   if (!placed) return std::nullopt;
+  // Asking about the default stream takes about as long as the marker's way, so the two overlap. But the receiver
+  // must not be left to wait for a program that keeps its stream busy.
+  const bool settles_late = stream_was_idle_;
+  if (slots_[*slot].lent && !settles_late) stream_was_idle_ = region.context->settle();
   unused_.pop_back();
   used_.push_back(*slot);
 
@@ -71,7 +75,7 @@ std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelop
   offer.sequence = sequence_++;
   offer.empties_before = empties_of(empties_, envelope);
   offer.bytes = bytes;
-  offer.state = lent ? State::on_gpu : State::in_arena;
+  offer.state = !lent ? State::in_arena : settles_late ? State::settling : State::on_gpu;
   Node::Member& receiver = node_.member(member);
   receiver.announcements[node_.self()][*slot / 64] |= uint64_t{1} << (*slot % 64);
   ++receiver.announced;
@@ -145,10 +149,20 @@ bool Outbox::lend(int slot, int member, const Region& region, size_t largest_all
     return false;
   }
   if (exported->allocation_bytes > largest_allocation || !start_spiller()) return false;
-  region.context->settle();
   self_.offers[slot].exported = *exported;
   slots_[slot] = {.context = region.context, .lent = true};
   return true;
+}
+
+void Outbox::hand_over(Loan loan) {
+  auto& state = self_.offers[loan].state;
+  if (state != State::settling) return;
+  try {
+    stream_was_idle_ = slots_[loan].context->settle();
+    state = State::on_gpu;
+  } catch (const device::DriverError&) {
+    state = State::failed;
+  }
 }
 
 bool Outbox::repaid(Loan loan) {

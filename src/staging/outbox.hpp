@@ -22,8 +22,10 @@ class Outbox {
 
   explicit Outbox(Node& node);
 
-  /// Offers `region` to `member`, if there is a quicker way than the MPI's. The caller then sends a marker.
+  /// Offers `region` to `member`, if there is a quicker way than the MPI's. The caller then sends a marker,
+  /// and right after that calls `hand_over` for a loan.
   std::optional<Offered> offer(int member, const Envelope& envelope, const Region& region);
+  void hand_over(Loan loan);
   void count_empty(const Envelope& envelope);
   /// Makes no more offers.
   void close();
@@ -59,6 +61,7 @@ class Outbox {
   std::byte* arena_ = nullptr;
   std::optional<device::FreeList> arena_ranges_;
   bool arena_tried_ = false;
+  bool stream_was_idle_ = false;
   std::optional<bool> spiller_runs_;
 };
 

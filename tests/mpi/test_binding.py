@@ -58,7 +58,9 @@ def test_the_hardware_is_read_once_for_a_job_on_one_node(mpi):
 
 @needs_openmpi
 def test_ranks_read_the_hardware_themselves_if_it_cannot_be_handed_on():
-    result = launch(OPENMPI, ["-n", 2], {"FAKE_NVML_TELLS": 1, "PMIX_MCA_gds": "hash"}, before=["prlimit", "--fsize=1024"])
+    result = launch(
+        OPENMPI, ["-n", 2], {"FAKE_NVML_TELLS": 1, "PMIX_MCA_gds": "hash"}, before=["prlimit", "--fsize=1024"]
+    )
     assert result.stderr.count("NVML starts") == 3
 
 

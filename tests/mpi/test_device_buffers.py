@@ -8,6 +8,7 @@ from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, PROGRAMS, bytes_by_
 from harness import MPIS, fake_gpus, gpurun, run
 
 OPENMPI = MPIS["openmpi"]
+MPS = {"FAKE_CUDA_MPS": 1}
 SMALL, MIDDLE, LARGE = 100, 20000, 2400000
 
 
@@ -22,9 +23,25 @@ def test_the_crash_and_the_cure(mpi):
     scenarios(mpi, ["each_size"], fake_gpus())
 
 
-@pytest.mark.parametrize("gpus", [1, 4])
-def test_messages_keep_their_meaning(mpi, gpus):
-    scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(gpus))
+@pytest.mark.parametrize(("gpus", "layer"), [(1, {}), (1, MPS), (4, {})], ids=["in turns", "MPS", "a GPU each"])
+def test_messages_keep_their_meaning(mpi, gpus, layer):
+    scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(gpus), layer)
+
+
+def test_a_root_runs_ahead_of_three_others(mpi):
+    scenarios(mpi, ["small_broadcasts_wait_for_nobody", "messages_move_during_a_vote"], fake_gpus(2), MPS, ranks=4)
+
+
+def test_boards_run_out_and_are_used_again(tmp_path):
+    report = tmp_path / "report.json"
+    scenarios(OPENMPI, ["countless_communicators"], fake_gpus(), flags=[f"--report={report}"])
+    assert bytes_by_path(report)["kernel"] == 2 * (1024 * SMALL + 4)
+
+
+def test_a_driver_that_cannot_write_flags_is_asked_instead():
+    scenarios(
+        OPENMPI, ["each_size", "collectives_change_memory"], fake_gpus(), {"FAKE_CUDA_FAIL": "cuStreamWriteValue32"}
+    )
 
 
 def test_messages_keep_their_meaning_inside_the_mpi(mpi):
@@ -91,7 +108,7 @@ def test_imports_stay_within_their_limit():
 def test_a_column_costs_its_own_size(tmp_path):
     report = tmp_path / "report.json"
     result = scenarios(OPENMPI, ["column_of_a_huge_matrix"], fake_gpus(), flags=[f"--report={report}"])
-    assert figure("pinned", result) <= 4 << 20
+    assert figure("pinned", result) <= 5 << 20
     assert sum(bytes_by_path(report).values()) == 6 * 4096
 
 

@@ -9,7 +9,7 @@ using namespace fakes;
 using namespace gpurun::device;
 
 struct CUfunc_st {
-  std::function<void()> (*capture)(const void* job);
+  void (*launch)(const void* job, CUstream stream);
 };
 
 namespace {
@@ -48,12 +48,37 @@ struct KernelMemory {
   }
 };
 
-template <class Job, int64_t Job::*Count, void (*Body)(const Job&, int64_t, KernelMemory&)>
-std::function<void()> host_twin(const void* job) {
-  return [copied = *static_cast<const Job*>(job)] {
-    KernelMemory at;
-    for (int64_t index = copied.*Count; index-- > 0;) Body(copied, index, at);
-  };
+template <class Body>
+void for_each_index(int64_t count, Body body) {
+  KernelMemory at;
+  for (int64_t index = count; index-- > 0;) body(index, at);
+}
+
+void run(const PackJob& job) {
+  for_each_index(job.units, [&](int64_t index, KernelMemory& at) { pack_one(job, index, at); });
+}
+
+void run(const ReduceJob& job) {
+  for_each_index(job.count, [&](int64_t index, KernelMemory& at) { reduce_one(job, index, at); });
+}
+
+void run(const CopyJob& job) {
+  for (int copy = 0; copy < job.copies; ++copy)
+    for_each_index(job.units, [&](int64_t index, KernelMemory& at) { copy_one(job, copy, index, at); });
+}
+
+// The host is about to watch the flag, which is its way to wait.
+void give(const Signal& signal, CUstream stream) {
+  if (signal.flag == 0) return;
+  run_queued(resolve(stream));
+  *static_cast<uint32_t*>(KernelMemory{}(signal.flag, sizeof signal.ticket)) = signal.ticket;
+}
+
+template <class Job>
+void host_twin(const void* argument, CUstream stream) {
+  const Job& job = *static_cast<const Job*>(argument);
+  enqueue(stream, [job] { run(job); });
+  if constexpr (requires { job.signal; }) give(job.signal, stream);
 }
 
 }  // namespace
@@ -85,6 +110,13 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamQuery(CUstream stream) {
   return call_in_context(__func__,
                          [&] { return resolve(stream)->queued.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr flag, cuuint32_t value, unsigned) {
+  return call_in_context(__func__, [&] {
+    enqueue(stream, [] {});
+    give({flag, value}, stream);
+  });
 }
 
 CUresult cuCtxSynchronize() {
@@ -148,9 +180,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void*) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static auto& twins = *new std::map<std::string, CUfunc_st>{
-      {"gpurun_pack", {host_twin<PackJob, &PackJob::units, pack_one>}},
-      {"gpurun_reduce", {host_twin<ReduceJob, &ReduceJob::count, reduce_one>}},
-      {"gpurun_exchange", {host_twin<ExchangeJob, &ExchangeJob::units, exchange_one>}},
+      {"gpurun_pack", {host_twin<PackJob>}},
+      {"gpurun_reduce", {host_twin<ReduceJob>}},
+      {"gpurun_copy", {host_twin<CopyJob>}},
   };
   return call_in_context(__func__, [&] {
     if (!twins.contains(name)) return CUDA_ERROR_NOT_FOUND;
@@ -161,5 +193,5 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
 
 CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         CUstream stream, void** arguments, void**) {
-  return call_in_context(__func__, [&] { return enqueue(stream, function->capture(arguments[0])); });
+  return call_in_context(__func__, [&] { function->launch(arguments[0], stream); });
 }

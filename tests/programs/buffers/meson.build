@@ -29,7 +29,7 @@ foreach abi, mpi_dep : mpi_deps
   )
   scenarios = executable(
     'scenarios-' + abi,
-    files('scenarios/main.cpp', 'scenarios/memory.cpp', 'scenarios/messages.cpp'),
+    files('scenarios/collectives.cpp', 'scenarios/main.cpp', 'scenarios/memory.cpp', 'scenarios/messages.cpp'),
     yielding,
     kwargs: common,
   )

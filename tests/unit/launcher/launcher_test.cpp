@@ -5,8 +5,8 @@
 
 #include "base/error.hpp"
 #include "handoff.hpp"
+#include "hosts.hpp"
 #include "relay.hpp"
-#include "run/hosts.hpp"
 
 namespace gpurun {
 namespace {

@@ -140,6 +140,19 @@ SCENARIO(one_type_over_several_allocations) {
   }
 }
 
+SCENARIO(type_leads_from_the_stack_to_the_device) {
+  const Ints ints(middle, rank);
+  int anchor = 0;
+  const int length = middle;
+  const MPI_Aint distance = reinterpret_cast<MPI_Aint>(ints.data()) - reinterpret_cast<MPI_Aint>(&anchor);
+  MPI_Datatype far{};
+  MPI_Type_create_hindexed(1, &length, &distance, MPI_INT, &far);
+  MPI_Type_commit(&far);
+  MPI_Bcast(&anchor, 1, far, 1, MPI_COMM_WORLD);
+  EXPECT(ints.count_from(1));
+  MPI_Type_free(&far);
+}
+
 SCENARIO(buffer_attached_on_the_device) {
   const Memory attached(Kind::plain, 4 * sizeof(int) * middle);
   const Ints out(middle, rank);

@@ -264,37 +264,36 @@ SCENARIO(threads_at_once) {
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }
 
-// Any number of ranks. The sum of these depends on the order in which it is taken.
-SCENARIO(reductions_repeat_their_bits) {
-  for (const int count : {3, 100003}) {
-    std::vector<float> values(count);
-    for (int index = 0; index < count; ++index)
-      values[index] = 1.0F / static_cast<float>(1 + (index * 7 + rank * 13) % 97);
-    const Memory out(Kind::plain, count * sizeof(float));
-    const Memory in(Kind::plain, count * sizeof(float));
-    out.write(values);
-    std::vector<float> first;
-    for (int round = 0; round < 4; ++round) {
-      in.write(values);
-      MPI_Allreduce(out.data(), in.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-      if (round == 0) first = in.read<float>();
-      MPI_Bcast(first.data(), count, MPI_FLOAT, 0, MPI_COMM_WORLD);
-      EXPECT(in.read<float>() == first);
-    }
-    if (rank == 0)
-      std::printf("bits %zx\n",
-                  std::hash<std::string_view>{}({reinterpret_cast<char*>(first.data()), count * sizeof(float)}));
+// After the first rounds the sender expects an idle default stream, and in the fourth it finds a copy there.
+SCENARIO(loans_wait_for_the_default_stream) {
+  constexpr int count = 12000;
+  const Ints ints(count, rank == 0 ? 0 : -1);
+  for (int round = 0; round < 8; ++round) {
+    if (rank == 0 && round % 4 == 3) ints.write(counting(count, round));
+    pass_on(ints, count);
+    if (rank == 1) EXPECT(ints.count_from(round < 3 ? 0 : round < 7 ? 3 : 7));
   }
 }
 
-// Any number of ranks. The members stop voting, and start again, in step.
-SCENARIO(collectives_change_memory) {
-  for (int round = 0; round < 45; ++round) {
-    const bool on_host = round % 22 > 2 && (round < 22 || rank == 0);
-    const Ints ints(large / 10, rank, on_host ? Kind::host : Kind::plain);
-    MPI_Allreduce(MPI_IN_PLACE, ints.data(), large / 10, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-    EXPECT(ints.count_from(ranks - 1));
+// More than one kernel copies at once, in runs of equal and of unequal sizes.
+SCENARIO(many_loans_at_once) {
+  constexpr int messages = 80;
+  constexpr int most = 12000;
+  const Ints ints(messages * most, rank == 0 ? 0 : -messages * most);
+  std::vector<MPI_Request> requests(messages);
+  const auto count_of = [](int message) { return message < 50 ? most : most - message % 7; };
+  if (rank == 1) split_and_free();
+  for (int message = 0; message < messages; ++message) {
+    int* place = ints.data<int>() + message * most;
+    rank == 0 ? MPI_Isend(place, count_of(message), MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[message])
+              : MPI_Irecv(place, most, MPI_INT, 0, 0, MPI_COMM_WORLD, &requests[message]);
   }
+  if (rank == 0) split_and_free();
+  MPI_Waitall(messages, requests.data(), MPI_STATUSES_IGNORE);
+  std::vector<int> expected = counting(messages * most, 0);
+  for (int index = 0; rank == 1 && index < messages * most; ++index)
+    expected[index] -= index % most < count_of(index / most) ? 0 : messages * most;
+  EXPECT(ints.read<int>() == expected);
 }
 
 SCENARIO(waits_to_be_killed) {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace gpurun::pmpi {
+namespace gpurun {
 
 /// A callable that is borrowed for the length of a call. Unlike std::function, it never allocates.
 template <class Signature>
@@ -24,7 +24,4 @@ class FunctionRef<Result(Arguments...)> {
   Result (*invoke_)(const void*, Arguments...);
 };
 
-/// The MPI's own call, with its arguments as they are by the time it is made.
-using Proceed = FunctionRef<int()>;
-
-}  // namespace gpurun::pmpi
+}  // namespace gpurun

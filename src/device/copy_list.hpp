@@ -1,0 +1,28 @@
+#pragma once
+
+#include "device/kernels.hpp"
+
+namespace gpurun::device {
+
+/// Copies in device memory, of which one kernel does as many as it can: a launch takes as long as copying megabytes.
+class CopyList {
+ public:
+  /// With `shared_sources`, several copies read the same memory.
+  explicit CopyList(const Kernels& kernels, bool shared_sources = false) : kernels_(kernels) {
+    job_.side_by_side = shared_sources;
+  }
+
+  [[nodiscard]] const Context& context() const { return kernels_.context(); }
+
+  void add(Address to, Address from, int64_t bytes);
+  /// Does the copies that are left, and waits for all on the stream. The list is then used up.
+  void finish() { kernels_.finish_with(job_); }
+
+ private:
+  const Kernels& kernels_;
+  CopyJob job_{};
+  /// The addresses in `job_`, or-ed together.
+  uint64_t address_bits_ = 0;
+};
+
+}  // namespace gpurun::device

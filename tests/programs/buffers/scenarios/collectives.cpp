@@ -1,0 +1,90 @@
+// Collectives on which the members vote. Any number of ranks from two.
+#include "programs/buffers/scenarios/scenario.hpp"
+
+namespace {
+
+void take_maximum(MPI_Comm comm, int count = large / 10) {
+  const Ints ints(count, rank);
+  MPI_Allreduce(MPI_IN_PLACE, ints.data(), count, MPI_INT, MPI_MAX, comm);
+  EXPECT(ints.count_from(ranks - 1));
+}
+
+}  // namespace
+
+// The sum of these depends on the order in which it is taken.
+SCENARIO(reductions_repeat_their_bits) {
+  for (const int count : {3, 100003}) {
+    std::vector<float> values(count);
+    for (int index = 0; index < count; ++index)
+      values[index] = 1.0F / static_cast<float>(1 + (index * 7 + rank * 13) % 97);
+    const Memory out(Kind::plain, count * sizeof(float));
+    const Memory in(Kind::plain, count * sizeof(float));
+    out.write(values);
+    std::vector<float> first;
+    for (int round = 0; round < 4; ++round) {
+      in.write(values);
+      MPI_Allreduce(out.data(), in.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      if (round == 0) first = in.read<float>();
+      MPI_Bcast(first.data(), count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+      EXPECT(in.read<float>() == first);
+    }
+    if (rank == 0)
+      std::printf("bits %zx\n",
+                  std::hash<std::string_view>{}({reinterpret_cast<char*>(first.data()), count * sizeof(float)}));
+  }
+}
+
+// Some or all members have host memory for a while.
+SCENARIO(collectives_change_memory) {
+  for (int round = 0; round < 45; ++round) {
+    const bool on_host = round % 22 > 2 && (round < 22 || rank == 0);
+    const Ints ints(large / 10, rank, on_host ? Kind::host : Kind::plain);
+    MPI_Allreduce(MPI_IN_PLACE, ints.data(), large / 10, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    EXPECT(ints.count_from(ranks - 1));
+  }
+}
+
+// The standard lets this hang, but MPIs do not if the root is the first rank. It runs ahead from the first call on.
+SCENARIO(small_broadcasts_wait_for_nobody) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  const Ints ints(small, -1);
+  for (int burst = 0; burst < 2; ++burst) {
+    if (rank != 0) MPI_Recv(nullptr, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+    for (int round = 0; round < 5; ++round) {
+      if (rank == 0) ints.write(counting(small, round + burst));
+      MPI_Bcast(ints.data(), small, MPI_INT, 0, comm);
+      EXPECT(ints.count_from(round + burst));
+    }
+    for (int other = 1; rank == 0 && other < ranks; ++other) MPI_Send(nullptr, 0, MPI_INT, other, 0, comm);
+    take_maximum(comm);
+  }
+  MPI_Comm_free(&comm);
+}
+
+// The first rank is in the collective before the last can come, and has to answer its send from there.
+SCENARIO(messages_move_during_a_vote) {
+  take_maximum(MPI_COMM_WORLD);
+  int word = rank;
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Irecv(&word, 1, MPI_INT, ranks - 1, 0, MPI_COMM_WORLD, &request);
+  if (rank == ranks - 1) MPI_Ssend(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  take_maximum(MPI_COMM_WORLD);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(rank != 0 || word == ranks - 1);
+}
+
+// More at once than there are boards, and then one more after all have been freed.
+SCENARIO(countless_communicators) {
+  std::vector<MPI_Comm> comms(1100);
+  const Ints ints(small, rank);
+  for (MPI_Comm& comm : comms) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Allreduce(MPI_IN_PLACE, ints.data(), small, MPI_INT, MPI_MAX, comm);
+  }
+  EXPECT(ints.count_from(ranks - 1));
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  MPI_Comm_dup(MPI_COMM_WORLD, comms.data());
+  take_maximum(comms[0], 1);
+  MPI_Comm_free(comms.data());
+}
