@@ -4,10 +4,14 @@ hwloc_dep = dependency('hwloc', version: '>=2.4', include_type: 'system')
 cli11_dep = dependency('CLI11', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 
+# g++ 13 sees overflows that are not there in fmt 9, and Ubuntu 24.04 has that pair.
+fmt = dependency('fmt', include_type: 'system')
+fmt_is_misread = cpp.get_id() == 'gcc' and cpp.version().version_compare('>=13') and fmt.version().version_compare('<10')
+
 # Header-only, so that the preloaded library and an installed tree need neither library at run time.
 fmt_dep = declare_dependency(
-  compile_args: '-DFMT_HEADER_ONLY',
-  dependencies: dependency('fmt', include_type: 'system').partial_dependency(compile_args: true, includes: true),
+  compile_args: ['-DFMT_HEADER_ONLY'] + (fmt_is_misread ? ['-Wno-array-bounds', '-Wno-stringop-overflow'] : []),
+  dependencies: fmt.partial_dependency(compile_args: true, includes: true),
 )
 toml_dep = declare_dependency(
   compile_args: ['-UTOML_HEADER_ONLY', '-DTOML_HEADER_ONLY=1', '-UTOML_SHARED_LIB'],
@@ -27,7 +31,9 @@ if mpi_deps.keys().length() == 0
 endif
 
 toolkit = get_option('toolkit')
-nvcc = find_program(toolkit == '' ? ['nvcc', '/usr/local/cuda/bin/nvcc'] : toolkit / 'bin/nvcc', required: false)
+# The last is where scripts/setup puts one.
+usual_nvccs = ['nvcc', '/usr/local/cuda/bin/nvcc', meson.project_source_root() / '.tools/cuda/bin/nvcc']
+nvcc = find_program(toolkit == '' ? usual_nvccs : toolkit / 'bin/nvcc', required: false)
 if not nvcc.found()
   error('The CUDA Toolkit is needed to move device buffers. Run scripts/setup, or pass -Dtoolkit=FOLDER.')
 endif

@@ -10,9 +10,9 @@
 #include "base/bounded_read.hpp"
 #include "base/environment.hpp"
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 #include "base/text.hpp"
 #include "config/spelling.hpp"
-#include "probe/job/processes.hpp"
 
 namespace gpurun {
 namespace {
@@ -177,7 +177,7 @@ std::string host_list(std::span<const Host> hosts) {
 }
 
 bool is_this_host(std::string_view name) {
-  const std::string own = probe::host_name();
+  const std::string own = host_name();
   return name == "localhost" || name == "127.0.0.1" || name == own || name == own.substr(0, own.find('.'));
 }
 

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 
@@ -60,15 +61,9 @@ void print_table(const std::vector<Json>& ranks) {
 }  // namespace
 
 std::string summarise_rank(const probe::RankContext& context, int status, std::string_view records) {
-  Json rank{{"rank", context.rank},
-            {"host", probe::host_name()},
-            {"local_rank", context.local_rank},
-            {"status", status},
-            {"cpus", nullptr},
-            {"planned_gpus", Json::array()},
-            {"gpus", Json::array()},
-            {"buffers", nullptr},
-            {"bytes", Json::object()},
+  Json rank{{"rank", context.rank},  {"host", host_name()}, {"local_rank", context.local_rank},
+            {"status", status},      {"cpus", nullptr},     {"planned_gpus", Json::array()},
+            {"gpus", Json::array()}, {"buffers", nullptr},  {"bytes", Json::object()},
             {"retries", 0}};
   for (const char* path : paths) rank["bytes"][path] = 0;
   const auto add = [](Json& total, std::uint64_t amount) {

@@ -1,12 +1,14 @@
 """Jobs that pass device memory to MPI, on the stand-in driver or on a real GPU."""
 
 import json
+import re
 
-from harness import BUILD, gpurun
+from harness import BUILD, GPURUN, run
 
 PROGRAMS = BUILD / "tests/programs/buffers"
-# Open MPI 4's other one-sided component crashes in MPI_Compare_and_swap, on host memory too.
-SOUND_MPI = {"OMPI_MCA_osc": "sm"}
+# On host memory too, Open MPI 4's other one-sided component crashes in MPI_Compare_and_swap, and MPICH 4.0 fails where
+# it cuts an MPI_Allgatherv into pieces.
+SOUND_MPI = {"OMPI_MCA_osc": "sm", "MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE": 0}
 
 MESSAGE_SCENARIOS = [
     "receiver_without_cuda",
@@ -39,9 +41,9 @@ MEMORY_SCENARIOS = [
 ]
 
 
-def job(mpi, ranks, program, arguments, *layers, flags=(), **options):
+def job(mpi, ranks, program, arguments, *layers, flags=(), under=(), **options):
     words = ["--launcher", mpi.launcher, "--oversubscribe", *flags, "-n", ranks, PROGRAMS / f"{program}-{mpi.abi}"]
-    return gpurun([*words, *arguments], mpi.env, SOUND_MPI, *layers, **options)
+    return run([*under, GPURUN, *words, *arguments], mpi.env, SOUND_MPI, *layers, **options)
 
 
 def scenarios(mpi, names, *layers, ranks=2, **options):
@@ -57,6 +59,11 @@ def differential(mpi, ranks, seed, programs, *layers, elements=40000, words=(), 
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"{programs} programs agree" in result.stdout
     return result
+
+
+def figure(name, result):
+    """A number that a scenario printed."""
+    return int(re.search(rf"{name} (\d+)", result.stdout)[1])
 
 
 def bytes_by_path(report):

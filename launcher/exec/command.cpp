@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/report.hpp"
@@ -111,7 +112,7 @@ class Rank {
       const auto topic = fmt::format("error-{:x}", std::hash<std::string_view>{}(failure.what()));
       if (!folder_ || !(is_driven_ || context_.daemon) || log::first_on_node(topic)) {
         const bool is_spread = context_.size != context_.local_size;
-        log::error(is_spread ? Error(fmt::format("on {}: {}", probe::host_name(), failure.what()), failure.remedy())
+        log::error(is_spread ? Error(fmt::format("on {}: {}", host_name(), failure.what()), failure.remedy())
                              : failure);
       }
       return static_cast<int>(failure.status());
@@ -156,7 +157,7 @@ class Rank {
     relay::send_failure(handoff_.launch_id, end.status, end.was_stopped);
     const bool is_signal = end.status > 128 && end.status - 128 < SIGRTMIN;
     if (end.was_stopped || (context_.size == 1 && !is_signal)) return;
-    log::error(fmt::format("rank {} on {} ended with status {}{}", context_.rank, probe::host_name(), end.status,
+    log::error(fmt::format("rank {} on {} ended with status {}{}", context_.rank, host_name(), end.status,
                            is_signal ? fmt::format(" ({})", strsignal(end.status - 128)) : ""));
   }
 
@@ -174,7 +175,7 @@ class Rank {
     for (const auto& used : files) unlink(used.c_str());
     std::filesystem::path file = handoff_.options.report.value_or("");
     if (!file.empty() && context_.size != context_.local_size) {
-      file.replace_extension(probe::host_name() + file.extension().native());
+      file.replace_extension(host_name() + file.extension().native());
     }
     write_report(summaries, context_.local_size, file);
   }
@@ -201,7 +202,7 @@ class Rank {
 int exec_command(const Handoff& handoff) {
   if (!handoff.census) return Rank(handoff).run();
   const auto context = find_context(handoff);
-  const auto node = variable("SLURMD_NODENAME").value_or(probe::host_name());
+  const auto node = variable("SLURMD_NODENAME").value_or(host_name());
   relay::send_gpu_count(handoff.launch_id, {context.rank, count_gpus(handoff), node});
   return 0;
 }

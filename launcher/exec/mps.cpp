@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -83,7 +84,7 @@ bool ends_within(const probe::Process& process, std::chrono::milliseconds time) 
 
 void require_program(const Environment& environment) {
   if (find_in_path(program_name, environment).empty()) {
-    throw Error(fmt::format("launch.mps is on, but {} is not in PATH on {}", program_name, probe::host_name()),
+    throw Error(fmt::format("launch.mps is on, but {} is not in PATH on {}", program_name, host_name()),
                 "Install it (it comes with the NVIDIA driver), or give --mps=false.");
   }
 }

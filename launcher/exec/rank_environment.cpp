@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/variables.hpp"
@@ -24,7 +25,7 @@ void append(Environment& environment, const std::string& name, const std::string
 
 /// The launching node's GPU list counts there, unless a scheduler has given this rank GPUs that are not all in it.
 void restore_origin_variables(const Handoff& handoff, Environment& environment) {
-  if (handoff.origin != probe::host_name()) return;
+  if (handoff.origin != host_name()) return;
   for (const auto& [name, value] : handoff.origin_variables) {
     const auto given = variable(environment, name);
     auto allowed = split(given.value_or(""), ",");

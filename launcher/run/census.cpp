@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "probe/job/processes.hpp"
+#include "base/host_name.hpp"
 #include "relay.hpp"
 #include "run/supervisor.hpp"
 
@@ -18,7 +18,7 @@ std::string_view short_name(std::string_view host) {
 /// Launchers number ranks in the order of the hosts, except that some put their own node first.
 void order_like(const std::vector<Host>& hosts, std::vector<NodeCount>& counts) {
   const auto own_host = std::ranges::find_if(hosts, is_this_host, &Host::name);
-  if (own_host == hosts.end() || short_name(counts.front().name) != short_name(probe::host_name())) return;
+  if (own_host == hosts.end() || short_name(counts.front().name) != short_name(host_name())) return;
   std::rotate(counts.begin(), counts.begin() + 1, counts.begin() + (own_host - hosts.begin()) + 1);
 }
 

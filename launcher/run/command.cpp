@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/choose.hpp"
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -145,7 +146,7 @@ class Run {
 
   /// A GPU list is about this node, and most launchers would give it to all.
   void hold_back_gpu_lists() {
-    handoff_.origin = probe::host_name();
+    handoff_.origin = host_name();
     for (const char* name : {plan::list_variable(plan::Vendor::nvidia), plan::list_variable(plan::Vendor::amd),
                              plan::list_variable(plan::Vendor::intel), plan::hip_list_variable, "GPU_DEVICE_ORDINAL",
                              "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}) {

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 #include <fnmatch.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 #include "config/spelling.hpp"
 
 namespace gpurun::config {
@@ -50,9 +50,7 @@ Words app_names(const Words& command) {
 }
 
 Words host_names() {
-  utsname system{};
-  uname(&system);
-  const std::string name = system.nodename;
+  const std::string name = host_name();
   return {name, name.substr(0, name.find('.'))};
 }
 

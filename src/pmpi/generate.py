@@ -17,22 +17,6 @@ def member(call: Call) -> str:
     return call.name if call.prefix == "MPI" else call.symbol
 
 
-def stubs() -> str:
-    """Exports that know no ABI: every MPI argument is an integer or a pointer, and is passed on as one word."""
-    lines = [f"// {NOTICE}", '#include "preload/dispatch.h"', ""]
-    lines += [f"const int gpurun_call_count = {len(CALLS)};", f"struct gpurun_route gpurun_routes[{len(CALLS)}];"]
-    for index, call in enumerate(CALLS):
-        words = [f"a{number}" for number in range(len(call.arguments))]
-        declared = ", ".join(f"uintptr_t {word}" for word in words) or "void"
-        for symbol, entrance in ((call.symbol, "GPURUN_PUBLIC"), (f"P{call.symbol}", "GPURUN_PROFILING")):
-            target = f"((int (*)({declared}))gpurun_target({index}, {entrance}))"
-            lines.append(f"GPURUN_EXPORT int {symbol}({declared}) {{ return {target}({', '.join(words)}); }}")
-            # A program that links its MPI ahead of this library reaches the stub by a name that the MPI has not.
-            lines.append(f'GPURUN_EXPORT int gpurun_{symbol}({declared}) __attribute__((alias("{symbol}")));')
-    lines += ["const char* const gpurun_call_names[] = {", *(f'    "P{call.symbol}",' for call in CALLS), "};"]
-    return "\n".join(lines)
-
-
 def served_calls() -> str:
     lines = [f"// {NOTICE}", "#pragma once", "#define GPURUN_SERVED_CALLS(X) \\"]
     for call in CALLS:
@@ -98,7 +82,6 @@ def manual_page() -> str:
 
 
 WRITERS: dict[str, Callable[[], str]] = {
-    "stubs.c": stubs,
     "served_calls.hpp": served_calls,
     "entries.cpp": entries,
     "calls.md": manual_page,

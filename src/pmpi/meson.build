@@ -3,7 +3,7 @@ awareness_dep = declare_dependency(link_with: awareness_lib, dependencies: base_
 
 from_calls = custom_target(
   input: 'generate.py',
-  output: ['served_calls.hpp', 'entries.cpp', 'stubs.c'],
+  output: ['served_calls.hpp', 'entries.cpp'],
   depend_files: 'calls.py',
   command: [python, '-B', '@INPUT@', '@OUTPUT@'],
 )
@@ -43,8 +43,7 @@ foreach abi, mpi_dep : mpi_deps
   backends += shared_library(
     'backend-' + abi,
     backend_sources,
-    from_calls[0],
-    from_calls[1],
+    from_calls,
     name_prefix: '',
     dependencies: [staging_dep, awareness_dep, mpi_dep.partial_dependency(compile_args: true, includes: true)],
     gnu_symbol_visibility: 'hidden',

@@ -1,7 +1,14 @@
+stubs = custom_target(
+  input: 'stubs.py',
+  output: 'stubs.c',
+  depend_files: '../pmpi/calls.py',
+  command: [python, '-B', '@INPUT@', '@OUTPUT@'],
+)
+
 intercept_lib = shared_library(
   'gpurun-intercept',
   files('dispatch.cpp', 'loaded_mpi.cpp', 'weak_references.cpp'),
-  from_calls[2],
+  stubs,
   link_whole: transport_lib,
   dependencies: [base_dep, retry_dep, dl_dep],
   gnu_symbol_visibility: 'hidden',

@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "base/host_name.hpp"
 #include "base/log.hpp"
-#include "probe/job/processes.hpp"
 
 namespace gpurun::rank {
 namespace {
@@ -22,8 +22,7 @@ constexpr int most_attempts = 256;
 /// TMPDIR may be shared between nodes.
 fs::path lease_folder() {
   const std::string temporary = variable("TMPDIR").value_or("");
-  return fs::path(temporary.empty() ? "/tmp" : temporary) /
-         fmt::format("gpurun-leases-{}-{}", geteuid(), probe::host_name());
+  return fs::path(temporary.empty() ? "/tmp" : temporary) / fmt::format("gpurun-leases-{}-{}", geteuid(), host_name());
 }
 
 /// The same for a GPU whatever a job calls it and whichever others a job sees. Only partitions share a PCI id.

@@ -1,12 +1,12 @@
 #include "transport/messages.hpp"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/report.hpp"
 
@@ -25,9 +25,7 @@ bool speaks(int rank) {
 }
 
 std::string describe(int rank, const FailedAttempt& attempt) {
-  utsname system{};
-  uname(&system);
-  return fmt::format("{} rank {}: {} failed with {} ({})", system.nodename, rank, attempt.call, attempt.failure.name,
+  return fmt::format("{} rank {}: {} failed with {} ({})", host_name(), rank, attempt.call, attempt.failure.name,
                      attempt.code);
 }
 

@@ -4,16 +4,12 @@ import re
 
 import pytest
 
-from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, PROGRAMS, bytes_by_path, job, scenarios
+from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, PROGRAMS, bytes_by_path, figure, job, scenarios
 from harness import MPIS, fake_gpus, gpurun, run
 
 OPENMPI = MPIS["openmpi"]
 MPS = {"FAKE_CUDA_MPS": 1}
 SMALL, MIDDLE, LARGE = 100, 20000, 2400000
-
-
-def figure(name, result):
-    return int(re.search(rf"{name} (\d+)", result.stdout)[1])
 
 
 def test_the_crash_and_the_cure(mpi):

@@ -1,7 +1,6 @@
 #include "probe/job/processes.hpp"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -50,12 +49,6 @@ std::vector<Process> ancestors() {
   std::vector<Process> chain;
   for (auto next = find_process(getppid()); next; next = find_process(next->parent)) chain.push_back(*next);
   return chain;
-}
-
-std::string host_name() {
-  utsname names{};
-  uname(&names);
-  return names.nodename;
 }
 
 }  // namespace gpurun::probe

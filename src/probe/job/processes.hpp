@@ -28,6 +28,4 @@ std::vector<Process> ancestors();
 /// Whether a child of the process has ended with a failure, and has not been reaped.
 bool has_failed_child(pid_t id);
 
-std::string host_name();
-
 }  // namespace gpurun::probe

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/variables.hpp"

@@ -29,7 +29,13 @@ foreach abi, mpi_dep : mpi_deps
   )
   scenarios = executable(
     'scenarios-' + abi,
-    files('scenarios/collectives.cpp', 'scenarios/main.cpp', 'scenarios/memory.cpp', 'scenarios/messages.cpp'),
+    files(
+      'scenarios/collectives.cpp',
+      'scenarios/main.cpp',
+      'scenarios/memory.cpp',
+      'scenarios/messages.cpp',
+      'scenarios/overlap.cpp',
+    ),
     yielding,
     kwargs: common,
   )

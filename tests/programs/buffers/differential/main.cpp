@@ -1,6 +1,6 @@
 // Runs seeded random MPI programs on host memory and again on memory of every kind, and compares all that they see.
 //
-//   differential FIRST_SEED PROGRAMS MOST_ELEMENTS [host] [threads]
+//   differential FIRST_SEED PROGRAMS MOST_ELEMENTS [host] [threads] [no-windows]
 //
 // With `host` it runs the first pass alone, so that the digest can be had from the MPI without gpurun.
 // SHOW_TRACE=1 prints each call.
@@ -39,11 +39,11 @@ bool agree(const std::vector<std::string>& expected, const std::vector<std::stri
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const bool host_only = std::ranges::count(words, "host") != 0;
+  const auto has = [&](const char* word) { return std::ranges::count(words, word) != 0; };
+  const bool host_only = has("host");
   int provided = 0;
   int rank = 0;
-  MPI_Init_thread(&argc, &argv, std::ranges::count(words, "threads") != 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
-                  &provided);
+  MPI_Init_thread(&argc, &argv, has("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   if (!host_only) gpu::select(gpu::own());
@@ -55,6 +55,7 @@ int main(int argc, char** argv) {
 
   unsigned long long digest = 0;
   for (int seed = first; seed < first + count; ++seed) {
+    if (has("no-windows") && programs[seed % programs.size()] == one_sided) continue;
     const auto expected = run(seed, false, most_elements);
     for (const std::string& line : expected) digest = digest * 31 + std::hash<std::string>{}(line);
     if (!host_only && !agree(expected, run(seed, true, most_elements), rank)) MPI_Abort(MPI_COMM_WORLD, 1);
