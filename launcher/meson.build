@@ -24,6 +24,7 @@ launcher_sources = files(
   'run/direct.cpp',
   'run/input.cpp',
   'run/layout.cpp',
+  'run/local_ranks.cpp',
   'run/supervisor.cpp',
   'self.cpp',
 )

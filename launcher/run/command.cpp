@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/choose.hpp"
+#include "base/gpu_lists.hpp"
 #include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
@@ -147,11 +148,11 @@ class Run {
   /// A GPU list is about this node, and most launchers would give it to all.
   void hold_back_gpu_lists() {
     handoff_.origin = host_name();
-    for (const char* name : {plan::list_variable(plan::Vendor::nvidia), plan::list_variable(plan::Vendor::amd),
-                             plan::list_variable(plan::Vendor::intel), plan::hip_list_variable, "GPU_DEVICE_ORDINAL",
-                             "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}) {
+    const auto hold_back = [&](const char* name) {
       if (auto list = job_.environment.extract(name)) handoff_.origin_variables.insert(std::move(list));
-    }
+    };
+    std::ranges::for_each(variables::gpu_lists, hold_back);
+    std::ranges::for_each(std::array{"GPU_DEVICE_ORDINAL", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}, hold_back);
   }
 
   void plan_this_node() {

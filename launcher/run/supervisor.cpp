@@ -8,7 +8,6 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <set>
 #include <thread>
 
 #include "base/log.hpp"
@@ -17,6 +16,7 @@
 #include "exec/job_folder.hpp"
 #include "relay.hpp"
 #include "run/input.hpp"
+#include "run/local_ranks.hpp"
 
 namespace gpurun {
 namespace {
@@ -34,27 +34,6 @@ sigset_t signal_set(std::initializer_list<int> signals) {
   sigemptyset(&set);
   for (const int signal : signals) sigaddset(&set, signal);
   return set;
-}
-
-/// Signals each rank with the processes that it started, once.
-void signal_ranks(const std::vector<probe::Process>& ranks, int signal) {
-  std::set<pid_t> targets;
-  for (const auto& rank : ranks) {
-    if (!rank.is_alive()) continue;
-    // Under Slurm, the first rank leads a group that all are in.
-    const pid_t group = getpgid(rank.id);
-    targets.insert(std::ranges::find(ranks, group, &probe::Process::id) != ranks.end() ? -group : rank.id);
-  }
-  for (const pid_t target : targets) kill(target, signal);
-}
-
-/// A wrapper script's children outlive it. Its id cannot have been given out again while its group has members.
-void kill_with_children(const std::vector<probe::Process>& ranks) {
-  signal_ranks(ranks, SIGKILL);
-  for (const auto& rank : ranks) {
-    const auto found = probe::find_process(rank.id);
-    if (!found || found->start_time == rank.start_time) kill(-rank.id, SIGKILL);
-  }
 }
 
 struct Launch {
@@ -151,7 +130,7 @@ class Supervisor {
     if (read(STDIN_FILENO, &nothing, 1) != 0) _exit(0);
     const auto ranks = local_ranks();
     if (launch_.backend.ending_signal == 0) launch_.backend.send_signal(launch_.job, launcher_, SIGKILL);
-    kill_with_children(ranks);
+    ranks.kill_with_children();
     _exit(0);
   }
 
@@ -210,30 +189,26 @@ class Supervisor {
     return child == 0;
   }
 
-  [[nodiscard]] std::vector<probe::Process> local_ranks() const {
-    std::vector<probe::Process> ranks;
-    for (const auto& folder : JobFolder::find(launch_.id)) std::ranges::copy(folder.ranks(), std::back_inserter(ranks));
-    return ranks;
-  }
+  [[nodiscard]] LocalRanks local_ranks() const { return LocalRanks(launch_.id); }
 
   /// Launchers change or swallow signals, so ranks get them directly if they are all on this node.
   void deliver(int signal) const {
     if (signal == SIGQUIT && launch_.job.spans_nodes) signal = SIGTERM;
     const auto ranks = local_ranks();
-    if (std::ssize(ranks) >= launch_.job.ranks) return signal_ranks(ranks, signal);
+    if (ranks.count() >= launch_.job.ranks) return ranks.signal(signal);
     launch_.backend.send_signal(launch_.job, launcher_, signal);
   }
 
   /// A launcher that is still starting would die of them.
   void deliver_held_signals() {
-    const bool has_started = std::ssize(local_ranks()) >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks);
+    const bool has_started = local_ranks().count() >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks);
     // Whether ranks on other nodes have started cannot be seen from here.
     if (!has_started && Clock::now() < start_time_ + (launch_.job.spans_nodes ? 2s : 60s)) return;
     for (const int signal : std::exchange(held_signals_, {})) deliver(signal);
   }
 
   void force_end() {
-    signal_ranks(local_ranks(), SIGKILL);
+    local_ranks().signal(SIGKILL);
     if (std::exchange(is_forced_, true)) {
       kill(-launcher_, SIGKILL);
     } else if (launch_.backend.ending_signal != 0) {
@@ -248,9 +223,9 @@ class Supervisor {
   /// Ctrl-Z. Ranks on other nodes run on until they need one from here.
   void suspend() const {
     const auto ranks = local_ranks();
-    signal_ranks(ranks, SIGSTOP);
+    ranks.signal(SIGSTOP);
     raise(SIGSTOP);
-    signal_ranks(ranks, SIGCONT);
+    ranks.signal(SIGCONT);
   }
 
   void relay_errors() {
@@ -268,8 +243,8 @@ class Supervisor {
 
     const auto folders = JobFolder::find(launch_.id);
     const auto ranks = local_ranks();
-    signal_ranks(ranks, SIGKILL);
-    if (launcher_was_killed || stop_signal_ != 0) kill_with_children(ranks);
+    ranks.signal(SIGKILL);
+    if (launcher_was_killed || stop_signal_ != 0) ranks.kill_with_children();
     for (const auto& folder : folders) folder.remove_when_idle(launch_.uses_mps ? 30s : 1s);
     for (auto waited = 0us; reap() && waited < 300ms; waited += 200us) std::this_thread::sleep_for(200us);
   }
