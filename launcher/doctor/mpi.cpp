@@ -54,8 +54,10 @@ Finding check_mpi(const Subject& subject) {
     finding.flag(Status::fail, failure.what(), fmt::format("# {}\nmodule avail mpi", failure.remedy()));
     return finding;
   }
-  finding.note(fmt::format("the launcher is {} ({}), because {}", launcher.path.native(), launcher.backend->title,
-                           launcher.reason));
+  // Without a program, the reason for an MPI's launcher would be about one that gpurun made up.
+  const bool has_reason = !subject.options.command.empty() || !launcher.backend->family;
+  finding.note(fmt::format("the launcher is {} ({}){}", launcher.path.native(), launcher.backend->title,
+                           has_reason ? ", because " + launcher.reason : ""));
 
   if (launcher.mismatch) {
     finding.flag(Status::fail, fmt::format("they do not match: {}", launcher.mismatch->what()),

@@ -74,6 +74,7 @@ def test_bad_usage_is_explained(arguments, message):
 
 def test_help_and_version():
     assert "--retry-count N" in gpurun(["--help"]).stdout
+    assert "Do not load gpurun's library into the program" in gpurun(["--help"]).stdout
     assert "--svg" in gpurun(["plan", "-h"]).stdout
     assert gpurun(["--version"]).stdout.startswith("gpurun 0.")
 
