@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # What the scripts share. They run in the repository's root.
 
+# Python sets a locale where there is none, so the builds that tests start would find nothing in the cache.
+export CCACHE_SLOPPINESS=${CCACHE_SLOPPINESS:-locale}
+
 say() { printf '\n== %s\n' "$*"; }
 
 stop() {

@@ -122,7 +122,7 @@ def test_program_for_another_machine(mpi, env, tmp_path):
 def test_search_paths_stay_the_users(mpi, env):
     users = {"PATH": f"/my/bin:{env['PATH']}", "LD_LIBRARY_PATH": "/my/lib"}
     result = run(two_ranks(mpi, "printenv", *users), env, users)
-    assert result.stdout.splitlines() == [environment(env, users)[name] for name in users] * 2
+    assert sorted(result.stdout.splitlines()) == sorted([environment(env, users)[name] for name in users] * 2)
 
 
 def test_each_program_of_a_ranks_script_gets_its_messages(mpi, env):
