@@ -34,20 +34,17 @@ def assert_fails_without_retry_and_is_cured_with(mpi, fault, call, cure, folder)
 @pytest.fixture
 def ucx_fault(tmp_path):
     """UCX cannot make its shared memory until the cure is called."""
-    segments = tmp_path / "segments"
+    segments, to_folder = tmp_path / "segments", tmp_path / "to-folder"
     segments.touch()
+    to_folder.symlink_to(tmp_path)
     fault = {
         "UCX_POSIX_DIR": segments,
         "OMPI_MCA_pml": "ucx",
         "OMPI_MCA_pml_ucx_tls": "any",
         "OMPI_MCA_pml_ucx_devices": "any",
     }
-
-    def cure():
-        segments.unlink()
-        segments.mkdir()
-
-    return fault, cure
+    # In one step: while the path is missing, UCX fails in a way that is not retried.
+    return fault, lambda: to_folder.replace(segments)
 
 
 def test_ucx_cannot_make_its_shared_memory_at_first(mpi, ucx_fault, tmp_path):
