@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -9,6 +11,7 @@
 #include <cstdio>
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "base/environment.hpp"
 #include "base/variables.hpp"
@@ -29,6 +32,17 @@ void write_line(std::string_view label, std::string_view message) {
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
+/// An abort often follows an error, and Hydra then drops what it has not read yet.
+void wait_for_reader() {
+  using namespace std::chrono_literals;
+  struct stat file {};
+  if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode)) return;
+  int unread = 0;
+  for (auto waited = 0ms; waited < 200ms && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0; waited += 1ms) {
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
 bool first_in_process(std::string_view topic) {
   static std::mutex mutex;
   // Never destroyed: a program may call MPI from its own exit handlers.
@@ -43,7 +57,10 @@ Level level() { return current_level(); }
 
 void set_level(Level level) { current_level() = level; }
 
-void error(std::string_view message) { write_line("error: ", message); }
+void error(std::string_view message) {
+  write_line("error: ", message);
+  wait_for_reader();
+}
 
 void error(const Error& failure) {
   error(failure.remedy().empty() ? failure.what() : fmt::format("{}\ngpurun:   {}", failure.what(), failure.remedy()));

@@ -13,6 +13,7 @@ enum class Level { quiet, normal, verbose };
 Level level();
 void set_level(Level level);
 
+/// Waits a moment for the launcher to take the line.
 void error(std::string_view message);
 void error(const Error& failure);
 void warning(std::string_view message);

@@ -1,6 +1,7 @@
 """Real failures of real transports under real MPIs, cured by retry."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -50,6 +51,14 @@ def ucx_fault(tmp_path):
 def test_ucx_cannot_make_its_shared_memory_at_first(mpi, ucx_fault, tmp_path):
     fault, cure = ucx_fault
     assert_fails_without_retry_and_is_cured_with(mpi, fault, "ucp_worker_create", cure, tmp_path)
+
+
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_the_last_error_outlives_the_abort_that_follows_it(mpi, ucx_fault):
+    fault, _ = ucx_fault
+    with ThreadPoolExecutor(2) as pool:
+        jobs = list(pool.map(lambda _: run(job(mpi, "--retry-count", 0), fault), range(40)))
+    assert [each.stderr for each in jobs if "retries are off" not in each.stderr] == []
 
 
 def test_a_program_that_links_the_interceptor_is_cured_without_the_command(mpi, ucx_fault, tmp_path):
