@@ -5,6 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "pmpi"))
 from calls import CALLS  # noqa: E402
+from words import as_words  # noqa: E402
 
 TRANSPORT_CALLS = {
     "ucp_init_version": 5,
@@ -18,9 +19,8 @@ TRANSPORT_CALLS = {
 
 
 def forwarder(name: str, arguments: int) -> str:
-    words = [f"a{number}" for number in range(arguments)]
-    declared = ", ".join(f"uintptr_t {word}" for word in words) or "void"
-    return f"FORWARD({name}, ({declared}), ({', '.join(words)}))\n"
+    declared, passed = as_words(arguments)
+    return f"FORWARD({name}, ({declared}), ({passed}))\n"
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ meson.override_dependency('gpurun', gpurun_dep)
 forwarders_source = custom_target(
   input: 'forwarders.py',
   output: 'forwarders.c',
-  depend_files: '../pmpi/calls.py',
+  depend_files: ['../pmpi/calls.py', '../pmpi/words.py'],
   command: [python, '-B', '@INPUT@', '@OUTPUT@'],
 )
 forwarders_lib = static_library(

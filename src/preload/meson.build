@@ -1,7 +1,7 @@
 stubs = custom_target(
   input: 'stubs.py',
   output: 'stubs.c',
-  depend_files: '../pmpi/calls.py',
+  depend_files: ['../pmpi/calls.py', '../pmpi/words.py'],
   command: [python, '-B', '@INPUT@', '@OUTPUT@'],
 )
 

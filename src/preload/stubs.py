@@ -1,20 +1,17 @@
-"""Usage: stubs.py OUTPUT.c   Writes exports that know no ABI.
-
-Every argument of an MPI call is an integer or a pointer, so each is passed on as one word.
-"""
+"""Usage: stubs.py OUTPUT.c   Writes exports that know no ABI."""
 
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "pmpi"))
 from calls import CALLS  # noqa: E402
+from words import as_words  # noqa: E402
 
 
 def stub(symbol: str, arguments: int, route: str) -> str:
-    words = [f"a{number}" for number in range(arguments)]
-    declared = ", ".join(f"uintptr_t {word}" for word in words) or "void"
+    declared, passed = as_words(arguments)
     target = f"((int (*)({declared}))gpurun_target({route}))"
-    return f"GPURUN_EXPORT int {symbol}({declared}) {{ return {target}({', '.join(words)}); }}"
+    return f"GPURUN_EXPORT int {symbol}({declared}) {{ return {target}({passed}); }}"
 
 
 def main() -> None:
