@@ -15,14 +15,14 @@ def on(cluster, hosts, *flags):
 
 
 def test_messages_keep_their_meaning_and_stay_inside_the_mpi(cluster, mpi, report):
-    # With that component, Open MPI 5's first broadcast waits for all ranks, on host memory too.
+    # With that component and its own binding off, Open MPI 5's first broadcast waits for all ranks.
     layers = cluster.env, {"OMPI_MCA_coll": "^han"}
     scenarios(mpi, MESSAGE_SCENARIOS, *layers, **on(cluster, "alpha:1,beta:1", f"--report={report}"))
     assert [path for path, count in bytes_by_path(report).items() if count] == ["staged"]
 
 
 def test_random_programs_with_near_and_far_ranks(cluster, mpi, report):
-    # These builds of Open MPI make no window over TCP.
+    # Over TCP, Debian's Open MPI 4 makes no window, and Open MPI 5 gets MPI_Get_accumulate wrong on host memory.
     words = ["no-windows"] * (mpi.abi == "openmpi")
     where = on(cluster, "alpha:3,beta:1", "-x", "TMPDIR", f"--report={report}")
     differential(mpi, 4, 8000, 120, cluster.env, words=words, **where)
