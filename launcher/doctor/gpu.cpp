@@ -7,6 +7,7 @@
 #include "doctor/check.hpp"
 #include "exec/mps.hpp"
 #include "probe/hardware/nvml.hpp"
+#include "probe/job/allocation.hpp"
 #include "rank/node.hpp"
 
 namespace gpurun::doctor {
@@ -67,8 +68,7 @@ void check_list(const Subject& subject, const rank::Node& allowed, const rank::N
   const std::size_t all = whole.machine.gpus.size();
   if (misnames || names.empty() || left >= all) return;
   const std::string detail = fmt::format("{} hides {} of the {} GPUs", fmt::join(lists, " "), all - left, all);
-  const bool is_allocation = std::ranges::any_of(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"},
-                                                 [&](const char* name) { return subject.environment.contains(name); });
+  const bool is_allocation = probe::in_allocation(subject.environment);
   if (is_allocation && left > 0) return finding.note(detail + ", as the scheduler allotted them");
   finding.flag(left == 0 && subject.settings().place.require_gpu ? Status::fail : Status::warn, detail,
                is_allocation ? "srun --gpus=1 gpurun doctor  # ask the scheduler for one"

@@ -90,7 +90,7 @@ def test_the_program_is_not_run_and_its_name_stays_text(tmp_path):
         ([], {"FAKE_CUDA_FAIL": "cuDeviceGetCount"}, "fail", "CUDA does not start", "nvidia-modprobe"),
         ([], {"CUDA_VISIBLE_DEVICES": ""}, "warn", "hides 4 of the 4", "unset CUDA_VISIBLE_DEVICES"),
         ([], {"CUDA_VISIBLE_DEVICES": "1"}, "warn", "hides 3 of the 4", "unset CUDA_VISIBLE_DEVICES"),
-        ([], {"CUDA_VISIBLE_DEVICES": "1", "PBS_JOBID": 7}, "ok", "scheduler", ""),
+        ([], {"CUDA_VISIBLE_DEVICES": "1", "PBS_NODEFILE": "/dev/null"}, "ok", "scheduler", ""),
         ([], {"CUDA_VISIBLE_DEVICES": "0,7"}, "fail", "'7'", "unset CUDA_VISIBLE_DEVICES"),
         ([], {"CUDA_VISIBLE_DEVICES": "0-3"}, "fail", "range", "unset CUDA_VISIBLE_DEVICES"),
         ([], {"FAKE_EXCLUSIVE": 1}, "warn", "exclusive", "--mps"),
