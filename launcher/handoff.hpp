@@ -24,7 +24,7 @@ struct Handoff {
   std::string input;
   /// For a job on one node: the path of a `HardwareCopy`.
   std::string hardware;
-  /// A gpurun process stays above each rank, because the launcher may hang when one fails, or lose its status.
+  /// A gpurun process stays above each rank, because the launcher may hang, lose a status or change a signal.
   bool watches_ranks = false;
   /// The program has its MPI linked in, so nothing is preloaded.
   bool static_mpi = false;
@@ -32,9 +32,6 @@ struct Handoff {
   bool census = false;
   /// Only `cpus`, `gpus`, `topology`, `command` and the presence of `report` travel.
   Options options;
-
-  /// Hydra cannot pass SIGUSR2 on to other nodes, so SIGQUIT stands for it on the way.
-  [[nodiscard]] bool quit_means_usr2() const { return launcher == "hydra" && !origin.empty(); }
 };
 
 /// The words after `gpurun exec`. Launchers split at `:`, act on options that follow the program and drop empty

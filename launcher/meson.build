@@ -7,6 +7,7 @@ launcher_sources = files(
   'backends/hydra.cpp',
   'backends/openmpi.cpp',
   'backends/slurm.cpp',
+  'carrier.cpp',
   'command_line.cpp',
   'exec/command.cpp',
   'exec/job_folder.cpp',

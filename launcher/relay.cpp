@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/environment.hpp"
@@ -9,6 +10,8 @@
 
 namespace gpurun::relay {
 namespace {
+
+constexpr std::string_view receipt = "signalled";
 
 std::string marker_for(std::string_view launch_id) { return fmt::format("\x1egpurun-{} ", launch_id); }
 
@@ -31,6 +34,10 @@ std::optional<int> first_failure(const std::vector<std::string>& messages) {
   }
   return std::nullopt;
 }
+
+void send_receipt(std::string_view launch_id) { send(launch_id, receipt); }
+
+bool has_receipt(const std::vector<std::string>& messages) { return std::ranges::count(messages, receipt) != 0; }
 
 void send_gpu_count(std::string_view launch_id, const GpuCount& count) {
   send(launch_id, fmt::format("{} {} {}", count.rank, count.gpus, count.node));

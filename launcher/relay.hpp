@@ -19,6 +19,10 @@ void send_failure(std::string_view launch_id, int status, bool was_stopped);
 /// those of the ranks that they then killed, and Hydra may even exit with 0.
 std::optional<int> first_failure(const std::vector<std::string>& messages);
 
+/// Says that a carried signal to stop has reached a rank.
+void send_receipt(std::string_view launch_id);
+bool has_receipt(const std::vector<std::string>& messages);
+
 /// A node's answer to a census.
 struct GpuCount {
   int rank;

@@ -21,9 +21,9 @@ std::vector<std::string> arguments(Job& job) {
   return words;
 }
 
-// mpiexec dies of SIGHUP and SIGUSR2. The rank's shepherd turns SIGQUIT back into SIGUSR2.
+// mpiexec dies of SIGHUP and SIGUSR2. They come here only if no `Carrier` can take them.
 void send_signal(const Job& /*job*/, pid_t launcher, int signal) {
-  kill(launcher, signal == SIGHUP ? SIGTERM : signal == SIGUSR2 ? SIGQUIT : signal);
+  if (signal != SIGUSR2) kill(launcher, signal == SIGHUP ? SIGTERM : signal);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ class Rank {
     join_job();
 
     if (!handoff_.watches_ranks && !handoff_.options.report) return finish(start_program());
-    const RankEnd end = shepherd([this] { return start_program(); }, handoff_.quit_means_usr2());
+    const RankEnd end = shepherd([this] { return start_program(); }, handoff_);
     if (end.status != 0 && handoff_.watches_ranks) announce_failure(end);
     if (handoff_.options.report) deliver_report(end.status);
     return end.was_stopped ? end.status : finish(end.status);

@@ -12,11 +12,15 @@
 
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "carrier.hpp"
+#include "relay.hpp"
 
 namespace gpurun {
 namespace {
 
 using namespace std::chrono_literals;
+
+bool is_stop(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
 bool whole_job_ends_soon(const probe::RankContext& context, const JobFolder* folder) {
   const bool all_here = context.size == context.local_size && folder != nullptr;
@@ -50,13 +54,15 @@ void end_with_parent(pid_t parent) {
   if (getppid() != parent) raise(SIGKILL);
 }
 
-RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2) {
+RankEnd shepherd(const std::function<int()>& rank, const Handoff& handoff) {
+  const Carrier carrier(handoff);
   sigset_t watched;
   sigset_t before;
   sigemptyset(&watched);
   for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
     sigaddset(&watched, signal);
   }
+  if (carrier.number() != 0) sigaddset(&watched, carrier.number());
   sigprocmask(SIG_BLOCK, &watched, &before);
   std::signal(SIGCHLD, SIG_DFL);
   const pid_t self = getpid();
@@ -64,11 +70,7 @@ RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2) {
   if (child < 0) throw Error(fmt::format("cannot start the program: {}", std::strerror(errno)), "Check `ulimit -u`.");
   if (child == 0) {
     end_with_parent(self);
-    if (quit_means_usr2) {
-      // Both, because a shell may unblock it and a Fortran runtime installs a handler.
-      sigaddset(&before, SIGQUIT);
-      std::signal(SIGQUIT, SIG_IGN);
-    }
+    carrier.hide_from_program(before);
     sigprocmask(SIG_SETMASK, &before, nullptr);
     _exit(rank());
   }
@@ -76,9 +78,13 @@ RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2) {
   RankEnd end;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
-    const int signal = sigwaitinfo(&watched, nullptr);
-    if (signal == SIGQUIT && quit_means_usr2) kill(getpgrp() == self ? -self : child, SIGUSR2);
-    end.was_stopped = end.was_stopped || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+    int signal = sigwaitinfo(&watched, nullptr);
+    if (signal == carrier.number() && !end.was_stopped) {
+      signal = carrier.read();
+      if (is_stop(signal)) relay::send_receipt(handoff.launch_id);
+      kill(getpgrp() == self ? -self : child, signal);
+    }
+    end.was_stopped = end.was_stopped || is_stop(signal);
   }
   sigpending(&watched);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP})

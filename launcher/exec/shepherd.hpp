@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "exec/job_folder.hpp"
+#include "handoff.hpp"
 #include "probe/job/rank_context.hpp"
 
 namespace gpurun {
@@ -15,8 +16,8 @@ struct RankEnd {
 };
 
 /// Runs `rank` in a child process and waits for it. Launchers signal whole process groups, so signals are not passed
-/// on.
-RankEnd shepherd(const std::function<int()>& rank, bool quit_means_usr2);
+/// on, except those that come by a `Carrier`.
+RankEnd shepherd(const std::function<int()>& rank, const Handoff& handoff);
 
 /// Has the kernel kill this process when `parent` ends.
 void end_with_parent(pid_t parent);

@@ -112,9 +112,10 @@ class Run {
     job_.launcher = launcher.path;
     job_.spans_nodes = job_.spans_nodes || !launcher.backend->family;
     handoff_.launcher = launcher.backend->name;
-    // Only Open MPI 4's launcher ends a job reliably, and with the right status.
+    // Only Open MPI 4's launcher ends a job reliably, and with the right status. Across nodes it needs a carrier.
     std::error_code ignored;
-    handoff_.watches_ranks = std::filesystem::canonical(launcher.path, ignored).filename() != "orterun";
+    handoff_.watches_ranks =
+        job_.spans_nodes || std::filesystem::canonical(launcher.path, ignored).filename() != "orterun";
     if (launcher.backend == &openmpi_backend) note_search_paths();
     return *launcher.backend;
   }

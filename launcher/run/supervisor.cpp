@@ -13,6 +13,7 @@
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "carrier.hpp"
 #include "exec/job_folder.hpp"
 #include "relay.hpp"
 #include "run/input.hpp"
@@ -28,6 +29,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto grace = 10s;
 /// `timeout` and some schedulers send one signal to gpurun and another to its group.
 constexpr auto same_request = 500ms;
+constexpr auto wait_for_receipt = 3s;
 
 sigset_t signal_set(std::initializer_list<int> signals) {
   sigset_t set;
@@ -43,6 +45,7 @@ struct Launch {
   /// The launcher's whole command line.
   std::vector<std::string> words;
   Input& input;
+  Carrier& carrier;
   /// Whether the launcher's stderr goes through gpurun.
   bool relays;
   bool may_hang;
@@ -145,6 +148,7 @@ class Supervisor {
     if (awaited[2].revents != 0) launch_.input.copy();
     if (wait_status_) return;
     if (!held_signals_.empty()) deliver_held_signals();
+    if (receipt_due_ && Clock::now() > *receipt_due_) check_receipt();
     if (deadline_ && Clock::now() > *deadline_) force_end();
     if (launch_.may_hang) look_for_hang();
   }
@@ -171,9 +175,9 @@ class Supervisor {
       held_signals_.push_back(signal);
     } else if (stop_signal_ == 0) {
       stop_signal_ = signal;
+      deliver(signal);
       stop_time_ = Clock::now();
       deadline_ = stop_time_ + grace;
-      deliver(signal);
     } else if (Clock::now() > stop_time_ + same_request) {
       force_end();
     }
@@ -192,22 +196,37 @@ class Supervisor {
   [[nodiscard]] LocalRanks local_ranks() const { return LocalRanks(launch_.id); }
 
   /// Launchers change or swallow signals, so ranks get them directly if they are all on this node.
-  void deliver(int signal) const {
+  void deliver(int signal) {
     if (signal == SIGQUIT && launch_.job.spans_nodes) signal = SIGTERM;
     const auto ranks = local_ranks();
     if (ranks.count() >= launch_.job.ranks) return ranks.signal(signal);
-    launch_.backend.send_signal(launch_.job, launcher_, signal);
+    if (!has_started() || !launch_.carrier.send(launcher_, signal)) {
+      launch_.backend.send_signal(launch_.job, launcher_, signal);
+    } else if (signal == stop_signal_) {
+      receipt_due_ = Clock::now() + wait_for_receipt;
+    }
+  }
+
+  /// A launcher that is still reaching its nodes passes the carrier to nobody, and would go on to start the job.
+  void check_receipt() {
+    receipt_due_.reset();
+    if (!relay::has_receipt(filter_.messages())) launch_.backend.send_signal(launch_.job, launcher_, stop_signal_);
+  }
+
+  [[nodiscard]] bool has_started() const {
+    // Whether ranks on other nodes have started cannot be seen from here.
+    return local_ranks().count() >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks) ||
+           Clock::now() >= start_time_ + (launch_.job.spans_nodes ? 2s : 60s);
   }
 
   /// A launcher that is still starting would die of them.
   void deliver_held_signals() {
-    const bool has_started = local_ranks().count() >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks);
-    // Whether ranks on other nodes have started cannot be seen from here.
-    if (!has_started && Clock::now() < start_time_ + (launch_.job.spans_nodes ? 2s : 60s)) return;
+    if (!has_started()) return;
     for (const int signal : std::exchange(held_signals_, {})) deliver(signal);
   }
 
   void force_end() {
+    receipt_due_.reset();
     local_ranks().signal(SIGKILL);
     if (std::exchange(is_forced_, true)) {
       kill(-launcher_, SIGKILL);
@@ -262,6 +281,7 @@ class Supervisor {
   int stop_signal_ = 0;
   Clock::time_point stop_time_;
   std::optional<Clock::time_point> deadline_;
+  std::optional<Clock::time_point> receipt_due_;
   bool is_forced_ = false;
   Clock::time_point next_look_;
   int failed_looks_ = 0;
@@ -275,8 +295,9 @@ Outcome supervise(const Backend& backend, Job job, Handoff handoff, bool uses_mp
   const auto words = launcher_command(backend, job, handoff);
   log::explain("running: " + shell_line(words));
   const bool relays = handoff.census || handoff.options.report || handoff.watches_ranks;
-  const Launch launch{backend, job, handoff.launch_id, words, input, relays, handoff.watches_ranks && backend.family,
-                      uses_mps};
+  const bool may_hang = handoff.watches_ranks && backend.family;
+  Carrier carrier(handoff);
+  const Launch launch{backend, job, handoff.launch_id, words, input, carrier, relays, may_hang, uses_mps};
   return Supervisor(launch).run();
 }
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from harness import GPURUN, INTERCEPT, MPIS, fake_gpus, gpurun, run
-from jobs import Ranks, job_program, values
+from jobs import Ranks, job_program, values, wait_until
 
 SLURM_JOB = {"SLURM_JOB_ID": 9, "SLURM_PROCID": 0, "SLURM_LOCALID": 0, "SLURM_NTASKS": 3, "SLURM_JOB_NUM_NODES": 1}
 
@@ -283,3 +283,15 @@ def test_flux_job_is_ended_through_flux(tmp_path, stop, asked):
         job.send_signal(stop)
         ranks.wait_until_gone()
     assert (tmp_path / "asked").read_text() == asked + "\n"
+
+
+def test_launcher_that_has_reached_no_rank_is_interrupted_itself(tmp_path):
+    ranks = Ranks(tmp_path)
+    stuck = script(tmp_path / "mpirun.openmpi", f"trap '' PWR\nexec {shlex.join(map(str, ranks.wait))}")
+    with ranks.running([GPURUN, "--launcher", stuck, "--host", "far:1", "true"], 1) as job:
+        # It is held until gpurun takes the job to have started.
+        job.send_signal(signal.SIGUSR1)
+        wait_until(lambda: all(ranks.signals()))
+        job.send_signal(signal.SIGINT)
+        assert job.wait(60) == 130
+    assert ranks.signals() == [["SIGUSR1", "SIGINT"]]

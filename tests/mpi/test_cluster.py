@@ -2,7 +2,9 @@
 
 import json
 import signal
+import time
 from collections import Counter
+from itertools import chain
 
 import pytest
 
@@ -85,8 +87,29 @@ def test_signals_reach_remote_ranks(cluster, mpi, ranks, stop):
         send_in_turn(job, ranks, signal.SIGUSR1, signal.SIGUSR2, stop)
         assert job.wait(60) == 128 + stop
         ranks.wait_until_gone()
-    arrives = "SIGINT" if (mpi.name, stop) == ("mpich", signal.SIGINT) else "SIGTERM"
-    assert ranks.signals() == [["SIGUSR1", "SIGUSR2", arrives]] * 3
+    assert ranks.signals() == [["SIGUSR1", "SIGUSR2", stop.name]] * 3
+
+
+def test_repeated_checkpoint_signal_does_not_stop_remote_ranks(cluster, mpi, ranks):
+    command = from_alpha(cluster, mpi, "--host", "alpha:1,beta:2", *ranks.wait)
+    with ranks.running(command, 3, cluster.env, mpi.env) as job:
+        for _ in range(10):
+            job.send_signal(signal.SIGUSR2)
+            time.sleep(0.025)
+        wait_until(lambda: all(ranks.signals()))
+        job.send_signal(signal.SIGUSR1)
+        wait_until(lambda: all("SIGUSR1" in log for log in ranks.signals()))
+    assert (job.returncode, set(chain(*ranks.signals()))) == (0, {"SIGUSR1", "SIGUSR2"})
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP], ids=lambda stop: stop.name)
+def test_signal_reaches_the_child_of_a_remote_wrapper(cluster, mpi, ranks, stop):
+    wrapper = ["sh", "-c", 'trap : INT HUP; "$@"; :', "sh"]
+    command = from_alpha(cluster, mpi, "--host", "alpha:1,beta:1", *wrapper, *ranks.wait)
+    with ranks.running(command, 2, cluster.env, mpi.env) as job:
+        job.send_signal(stop)
+        assert job.wait(60) == 128 + stop
+    assert ranks.signals() == [[stop.name]] * 2
 
 
 def send_in_turn(job, ranks, *signals):
