@@ -111,19 +111,22 @@ void JobFolder::enter_rank(int local_rank) const {
     }
   }
   const auto self = probe::find_process(getpid());
-  publish(fmt::format("{}{}-{}", prefix, getpid(), self ? self->start_time : "0"), "");
+  publish(fmt::format("{}{}-{}-{}", prefix, getpid(), self ? self->start_time : "0", probe::pid_namespace()), "");
 }
 
 std::vector<probe::Process> JobFolder::ranks() const {
   std::vector<probe::Process> processes;
+  const std::string own_namespace = probe::pid_namespace();
   // All is in the name, so that it works on a full file system too.
   for (const auto& file : files("rank-")) {
     const auto fields = split(file.filename().native(), "-");
-    const auto id = fields.size() == 4 ? parse_number<pid_t>(fields[2]) : std::nullopt;
+    const auto id = fields.size() == 5 && fields[4] == own_namespace ? parse_number<pid_t>(fields[2]) : std::nullopt;
     if (id) processes.push_back({.id = *id, .start_time = fields[3]});
   }
   return processes;
 }
+
+int JobFolder::rank_count() const { return static_cast<int>(files("rank-").size()); }
 
 void JobFolder::keep_across_exec() const { fcntl(descriptor_.get(), F_SETFD, 0); }
 
@@ -168,7 +171,7 @@ void JobFolder::keep(const probe::RankContext& context) const {
   // A short rank may end before its neighbour starts, and they are to share one folder.
   const auto last_arrival = Clock::now() + 30s;
   const auto more_may_come = [&] {
-    return std::ssize(ranks()) < context.local_size && Clock::now() < last_arrival &&
+    return rank_count() < context.local_size && Clock::now() < last_arrival &&
            (!context.daemon || context.daemon->is_alive());
   };
   for (auto pause = 1ms; flock(descriptor_.get(), LOCK_EX) == 0 && !is_removed(); pause = std::min(2 * pause, 250ms)) {

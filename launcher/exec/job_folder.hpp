@@ -33,7 +33,9 @@ class JobFolder {
   void publish(const std::string& name, std::string_view content) const;
   /// Records this process as a rank, for signals to find it.
   void enter_rank(int local_rank) const;
-  /// The ranks that have been entered, alive or not.
+  /// How many ranks have been entered.
+  [[nodiscard]] int rank_count() const;
+  /// Those of this PID namespace, alive or not. The id of a rank in a container names some other process here.
   [[nodiscard]] std::vector<probe::Process> ranks() const;
 
   /// Lets the program that this process is about to become hold the rank's lock.

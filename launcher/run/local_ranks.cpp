@@ -11,7 +11,10 @@
 namespace gpurun {
 
 LocalRanks::LocalRanks(const std::string& launch_id) {
-  for (const auto& folder : JobFolder::find(launch_id)) std::ranges::copy(folder.ranks(), std::back_inserter(ranks_));
+  for (const auto& folder : JobFolder::find(launch_id)) {
+    std::ranges::copy(folder.ranks(), std::back_inserter(ranks_));
+    count_ += folder.rank_count();
+  }
 }
 
 void LocalRanks::signal(int number) const {

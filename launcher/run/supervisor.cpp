@@ -199,7 +199,7 @@ class Supervisor {
   void deliver(int signal) {
     if (signal == SIGQUIT && launch_.job.spans_nodes) signal = SIGTERM;
     const auto ranks = local_ranks();
-    if (ranks.count() >= launch_.job.ranks) return ranks.signal(signal);
+    if (ranks.reachable() >= launch_.job.ranks) return ranks.signal(signal);
     if (!has_started() || !launch_.carrier.send(launcher_, signal)) {
       launch_.backend.send_signal(launch_.job, launcher_, signal);
     } else if (signal == stop_signal_) {

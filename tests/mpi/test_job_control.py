@@ -209,6 +209,27 @@ def test_no_rank_outlives_sigkill(mpi, env, ranks, victims):
         wait_until(lambda: not folder.exists())
 
 
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_ids_from_another_pid_namespace_are_not_signalled(mpi, env, ranks):
+    def leaderless_group():
+        leader = subprocess.Popen(["sh", "-c", "sleep 100 >&- & echo $!"], stdout=subprocess.PIPE, process_group=0)
+        return leader.pid, int(leader.communicate()[0])
+
+    (strangers, stranger), (orphans, orphan) = leaderless_group(), leaderless_group()
+    here = Path("/proc/self/ns/pid").stat().st_ino
+    try:
+        with ranks.running(two_ranks(mpi, *ranks.stubborn), 2, env) as job:
+            (folder,) = ranks.job_folders()
+            (folder / f"rank-2-{strangers}-1-{here + 1}").touch()
+            (folder / f"rank-3-{orphans}-1-{here}").touch()
+            job.kill()
+            wait_until(lambda: not is_alive(orphan) and not folder.exists())
+        assert is_alive(stranger)
+    finally:
+        for member in filter(is_alive, (stranger, orphan)):
+            os.kill(member, signal.SIGKILL)
+
+
 @pytest.mark.parametrize("driven", [True, False])
 def test_job_id_and_private_folder(mpi, env, driven):
     start = two_ranks(mpi) if driven else [*mpi.launch(2), "sh", "-c", '"$@"; true', "sh", GPURUN]

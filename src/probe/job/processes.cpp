@@ -1,6 +1,7 @@
 #include "probe/job/processes.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,6 +37,12 @@ std::optional<Process> find_process(pid_t id) {
   const auto fields = stat_fields(std::to_string(id));
   if (fields.size() <= start_time || fields[state] == "Z") return std::nullopt;
   return Process{id, fields[start_time], fields[name], parse_number<pid_t>(fields[parent]).value_or(0)};
+}
+
+std::string pid_namespace() {
+  struct stat status {};
+  stat("/proc/self/ns/pid", &status);
+  return std::to_string(status.st_ino);
 }
 
 bool has_failed_child(pid_t id) {

@@ -22,6 +22,9 @@ struct Process {
 /// Nothing for a process that has ended, reaped or not.
 std::optional<Process> find_process(pid_t id);
 
+/// A number that processes share if ids mean the same to them.
+std::string pid_namespace();
+
 /// This process's parent, that one's parent, and so on as far as they can be seen.
 std::vector<Process> ancestors();
 
