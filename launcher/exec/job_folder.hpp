@@ -35,7 +35,7 @@ class JobFolder {
   void enter_rank(int local_rank) const;
   /// How many ranks have been entered.
   [[nodiscard]] int rank_count() const;
-  /// Those of this PID namespace, alive or not. The id of a rank in a container names some other process here.
+  /// The entered ranks of this PID namespace, alive or not. Another namespace's ids name other processes here.
   [[nodiscard]] std::vector<probe::Process> ranks() const;
 
   /// Lets the program that this process is about to become hold the rank's lock.

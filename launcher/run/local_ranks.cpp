@@ -11,10 +11,7 @@
 namespace gpurun {
 
 LocalRanks::LocalRanks(const std::string& launch_id) {
-  for (const auto& folder : JobFolder::find(launch_id)) {
-    std::ranges::copy(folder.ranks(), std::back_inserter(ranks_));
-    count_ += folder.rank_count();
-  }
+  for (const auto& folder : JobFolder::find(launch_id)) std::ranges::copy(folder.ranks(), std::back_inserter(ranks_));
 }
 
 void LocalRanks::signal(int number) const {

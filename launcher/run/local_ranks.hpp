@@ -7,14 +7,12 @@
 
 namespace gpurun {
 
-/// The ranks of one launch that have started on this node, at the moment of asking.
+/// The ranks of one launch that have started on this node in this PID namespace, at the moment of asking.
 class LocalRanks {
  public:
   explicit LocalRanks(const std::string& launch_id);
 
-  [[nodiscard]] int count() const { return count_; }
-  /// How many of them a signal from here can reach.
-  [[nodiscard]] int reachable() const { return static_cast<int>(ranks_.size()); }
+  [[nodiscard]] int count() const { return static_cast<int>(ranks_.size()); }
   /// Signals each rank with the processes that it started, once.
   void signal(int number) const;
   /// Also kills what the ranks that have ended left running.
@@ -22,7 +20,6 @@ class LocalRanks {
 
  private:
   std::vector<probe::Process> ranks_;
-  int count_ = 0;
 };
 
 }  // namespace gpurun

@@ -199,7 +199,7 @@ class Supervisor {
   void deliver(int signal) {
     if (signal == SIGQUIT && launch_.job.spans_nodes) signal = SIGTERM;
     const auto ranks = local_ranks();
-    if (ranks.reachable() >= launch_.job.ranks) return ranks.signal(signal);
+    if (ranks.count() >= launch_.job.ranks) return ranks.signal(signal);
     if (!has_started() || !launch_.carrier.send(launcher_, signal)) {
       launch_.backend.send_signal(launch_.job, launcher_, signal);
     } else if (signal == stop_signal_) {
@@ -214,8 +214,10 @@ class Supervisor {
   }
 
   [[nodiscard]] bool has_started() const {
+    int entered = 0;
+    for (const auto& folder : JobFolder::find(launch_.id)) entered += folder.rank_count();
     // Whether ranks on other nodes have started cannot be seen from here.
-    return local_ranks().count() >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks) ||
+    return entered >= (launch_.job.spans_nodes ? 1 : launch_.job.ranks) ||
            Clock::now() >= start_time_ + (launch_.job.spans_nodes ? 2s : 60s);
   }
 
