@@ -21,6 +21,8 @@ MESSAGE_SCENARIOS = [
     "requests_freed_early",
     "cancelled_receive",
     "persistent_requests_send_fresh_data",
+    "a_receive_outlasts_a_crowd",
+    "buffered_request_runs_ahead",
     "errors_reach_the_handler_once",
     "loans_wait_for_the_default_stream",
     "many_loans_at_once",

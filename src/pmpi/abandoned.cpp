@@ -13,9 +13,9 @@ int cancel(MPI_Request* request) {
 
 int free_request(MPI_Request* request) {
   const Exclusive exclusive;
-  const Operation* operation = request != nullptr ? operations.find(*request) : nullptr;
+  Operation* operation = request != nullptr ? operations.find(*request) : nullptr;
   if (operation == nullptr || !operation->active) {
-    if (operation != nullptr) operations.erase(*request);
+    if (operation != nullptr) operations.erase(*operation);
     return real.Request_free(request);
   }
   operations.abandoned.push_back(std::exchange(*request, MPI_REQUEST_NULL));
@@ -29,7 +29,7 @@ void reap_abandoned() {
     int complete = 0;
     if (test_held(request, complete) == MPI_SUCCESS && complete == 0) return false;
     if (request != MPI_REQUEST_NULL) {
-      operations.erase(request);
+      if (Operation* operation = operations.find(request)) operations.erase(*operation);
       real.Request_free(&request);
     }
     return true;
@@ -48,7 +48,7 @@ void finish_abandoned() {
     static auto& kept = *new std::vector<std::shared_ptr<HostBuffers>>;
     kept.push_back(operation.buffers);
     if (operation.work != request) real.Request_free(&operation.work);
-    operations.erase(request);
+    operations.erase(operation);
     real.Request_free(&request);
   }
   operations.any_abandoned = false;

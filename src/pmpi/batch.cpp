@@ -102,7 +102,8 @@ int Batch::conclude(int code) {
       if (first_error == MPI_SUCCESS) first_error = error;
     }
     if (operation->work == requests_[index] && shadows_[index] == MPI_REQUEST_NULL) {
-      operations.erase(std::exchange(requests_[index], MPI_REQUEST_NULL));
+      requests_[index] = MPI_REQUEST_NULL;
+      operations.erase(*operation);
     } else {
       operation->active = false;
     }

@@ -71,20 +71,37 @@ bool is_plain_receive(const Operation& operation) {
   return operation.listed && !operation.persistent && !operation.buffers && !operation.companion && !senders_may_wait();
 }
 
-/// The short way for what host programs do most: a message that is not empty is no marker, and needs nothing more.
-int wait_for_plain_receive(MPI_Request* request, MPI_Status& status) {
-  MPI_Request shadow = *request;
-  const int code = real.Wait(&shadow, &status);
+[[gnu::noinline]] int conclude_wait(MPI_Request* request, MPI_Request shadow, MPI_Status& status, int code) {
   Exclusive exclusive;
-  if (code == MPI_SUCCESS && bytes_in(status) != 0) {
-    operations.erase(std::exchange(*request, shadow));
-    exclusive.release();
-    return reaping(code);
-  }
   Batch batch(Ask::wait, 1, request);
   const int error = batch.conclude_one(shadow, status, code);
   exclusive.release();
-  return reaping(code == MPI_SUCCESS && error != MPI_SUCCESS ? batch.raise(error) : code);
+  return code == MPI_SUCCESS && error != MPI_SUCCESS ? batch.raise(error) : code;
+}
+
+/// The short way for what host programs do most: a message that is not empty is no marker, and needs nothing more.
+int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status& status) {
+  MPI_Request shadow = *request;
+  const int code = real.Wait(&shadow, &status);
+  if (code != MPI_SUCCESS || bytes_in(status) == 0) return conclude_wait(request, shadow, status, code);
+  const Exclusive exclusive;
+  *request = shadow;
+  operations.erase(receive);
+  return code;
+}
+
+/// Out of line, so that the short ways do not pay for its stack frame.
+[[gnu::noinline]] int complete_one_in_batch(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  const auto untracked = [&] { return ask_one(ask, request, flag, status); };
+  return complete(ask, 1, request, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadow, Ask each) {
+    int done = static_cast<int>(each == Ask::wait);
+    const int code = batch.any_hidden() ? MPI_SUCCESS : ask_one(each, shadow, &done, &result);
+    if (done != 0) batch.completed(0, result, code != MPI_SUCCESS);
+    if (flag != nullptr) *flag = done;
+    return Answer{code, done != 0 || code != MPI_SUCCESS};
+  });
 }
 
 /// Tells the batch of one of several statuses. Each has its error set, in case gpurun finds one in another.
@@ -129,21 +146,12 @@ class PiecemealWait {
 }  // namespace
 
 int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+  if (session.threads || request == nullptr) return complete_one_in_batch(ask, request, flag, status);
+  Operation* operation = operations.find(*request);
+  if (operation == nullptr) return reaping(ask_one(ask, request, flag, status));
+  if (ask != Ask::wait || !is_plain_receive(*operation)) return complete_one_in_batch(ask, request, flag, status);
   MPI_Status own_status;
-  MPI_Status& result = or_own(status, own_status);
-  const auto untracked = [&] { return ask_one(ask, request, flag, status); };
-  if (!session.threads && request != nullptr) {
-    const Operation* operation = operations.find(*request);
-    if (operation == nullptr) return reaping(untracked());
-    if (ask == Ask::wait && is_plain_receive(*operation)) return wait_for_plain_receive(request, result);
-  }
-  return complete(ask, 1, request, MPI_SUCCESS, untracked, [&](Batch& batch, MPI_Request* shadow, Ask each) {
-    int done = static_cast<int>(each == Ask::wait);
-    const int code = batch.any_hidden() ? MPI_SUCCESS : ask_one(each, shadow, &done, &result);
-    if (done != 0) batch.completed(0, result, code != MPI_SUCCESS);
-    if (flag != nullptr) *flag = done;
-    return Answer{code, done != 0 || code != MPI_SUCCESS};
-  });
+  return reaping(wait_for_plain_receive(*operation, request, or_own(status, own_status)));
 }
 
 int complete_any(Ask ask, int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {

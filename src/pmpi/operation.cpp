@@ -5,34 +5,30 @@ namespace gpurun::pmpi {
 Operations& operations = *new Operations;
 
 Operation& Operations::add(MPI_Request request, Operation::Role role, bool persistent) {
-  Operation* added = nullptr;
-  if (spare_.empty()) {
-    added = &table_[request];
-  } else {
-    spare_.back().key() = request;
-    added = &table_.insert(std::move(spare_.back())).position->second;
-    spare_.pop_back();
-  }
-  added->role = role;
-  added->persistent = persistent;
-  added->active = !persistent;
-  added->work = request;
-  return *added;
+  Operation& added = table_[request];
+  if (!std::exchange(added.in_use, true)) ++in_use_;
+  added.role = role;
+  added.persistent = persistent;
+  added.active = !persistent;
+  added.work = request;
+  return added;
 }
 
-void Operations::erase(MPI_Request request) {
-  constexpr size_t most_spares = 1024;
-  auto node = table_.extract(request);
-  if (node.empty()) return;
-  unlist(node.mapped());
-  std::destroy_at(&node.mapped());
-  new (&node.mapped()) Operation;
-  if (spare_.size() < most_spares) spare_.push_back(std::move(node));
+void Operations::erase(Operation& operation) {
+  if (std::exchange(operation.in_use, false)) --in_use_;
+  unlist(operation);
+  std::destroy_at(&operation);
+  new (&operation) Operation;
+  constexpr size_t unused_allowance = 1024;
+  if (table_.size() > 2 * in_use_ + unused_allowance)
+    std::erase_if(table_, [](const auto& entry) { return !entry.second.in_use; });
 }
 
 void Operations::rename(MPI_Request before, MPI_Request after) {
   auto node = table_.extract(before);
   node.key() = node.mapped().work = after;
+  // An earlier request may have had that handle.
+  table_.erase(after);
   table_.insert(std::move(node));
 }
 

@@ -31,6 +31,8 @@ struct Operation {
     bool failed;
   };
 
+  /// False for an entry that the table only keeps for the next request with this handle.
+  bool in_use = false;
   Role role = Role::other;
   bool persistent = false;
   bool active = false;
@@ -63,17 +65,15 @@ struct Operation {
 
 /// The side table. Requests stay the MPI's own handles. Use it within an Exclusive.
 class Operations {
-  using Table = std::unordered_map<MPI_Request, Operation>;
-
  public:
   Operation* find(MPI_Request request) {
-    if (table_.empty()) return nullptr;
+    if (in_use_ == 0) return nullptr;
     const auto found = table_.find(request);
-    return found != table_.end() ? &found->second : nullptr;
+    return found != table_.end() && found->second.in_use ? &found->second : nullptr;
   }
 
   Operation& add(MPI_Request request, Operation::Role role, bool persistent);
-  void erase(MPI_Request request);
+  void erase(Operation& operation);
   void rename(MPI_Request before, MPI_Request after);
 
   /// Lists a receive that has just been posted.
@@ -89,9 +89,9 @@ class Operations {
   std::atomic<bool> any_abandoned = false;
 
  private:
-  Table table_;
-  /// Reused, to spare each host receive an allocation.
-  std::vector<Table::node_type> spare_;
+  /// MPIs reuse handles, so entries outlast their requests. That spares each host receive an insertion and a removal.
+  std::unordered_map<MPI_Request, Operation> table_;
+  size_t in_use_ = 0;
   Operation* first_ = nullptr;
   Operation* last_ = nullptr;
 };

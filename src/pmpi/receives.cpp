@@ -40,8 +40,8 @@ inline std::shared_ptr<HostBuffers> stage(Message& message, Communicator* named)
   return message.rank != MPI_PROC_NULL && may_be_on_device(message.elements()) ? stand_in_for(message, named) : nullptr;
 }
 
-Operation& track(MPI_Request request, bool persistent, const Message& message, Communicator* named,
-                 std::shared_ptr<HostBuffers> buffers) {
+inline Operation& track(MPI_Request request, bool persistent, const Message& message, Communicator* named,
+                        std::shared_ptr<HostBuffers> buffers) {
   Operation& operation = operations.add(request, Operation::Role::receive, persistent);
   operation.message = message;
   operation.buffers = std::move(buffers);

@@ -9,8 +9,9 @@ namespace gpurun::pmpi {
 namespace {
 
 template <class Call>
-Call for_mode(SendMode mode, Call standard, Call synchronous, Call ready, Call buffered) {
-  return std::array{standard, synchronous, ready, buffered}[static_cast<size_t>(mode)];
+Call for_mode(SendMode mode, const Call& standard, const Call& synchronous, const Call& ready, const Call& buffered) {
+  if (mode == SendMode::standard) return standard;
+  return mode == SendMode::synchronous ? synchronous : mode == SendMode::ready ? ready : buffered;
 }
 
 // A count that fits an int goes to the plain call, which every MPI has.
