@@ -97,13 +97,15 @@ void all_to_all(Pass& pass, const std::string& prefix, int kind, int elements, c
   const int unit = 1 + elements / 4;
   const int inward = static_cast<int>(sources.size());
   const int outward = static_cast<int>(targets.size());
+  // A group of one that faces a larger group must choose the same call as that does.
+  const bool alone = pass.size == 1 && (prefix != "A" || inward == 1);
   const auto from = [&](void* buffer) { return in_place ? MPI_IN_PLACE : buffer; };
   if (kind <= 1) {
     const Data out = pass.data(elements, kind == 0 ? 1 : std::max(outward, 2));
     const Data in = pass.data(elements, std::max(inward, 2));
     pass.collective(prefix + (kind == 0 ? "llgather" : "lltoall"), from(out.buffer), Count{out.count}, out.type,
                     in.buffer, Count{in.count}, in.type, pass.comm);
-  } else if (kind == 2 && (MPI_VERSION < 4 || pass.size > 1)) {  // Alone, MPICH 4.0 ignores the displacement.
+  } else if (kind == 2 && (MPI_VERSION < 4 || !alone)) {  // Alone, MPICH 4.0 ignores the displacement.
     const Blocks own = draw_blocks(pass, 1, unit, [&](int) { return (pass.rank + 1) % 3; });
     const Data out{own.buffer, own.counts.narrow[0], own.type};
     const Blocks in = draw_blocks(pass, inward, unit, [&](int block) { return std::abs(sources[block] + 1) % 3; });
@@ -115,7 +117,7 @@ void all_to_all(Pass& pass, const std::string& prefix, int kind, int elements, c
     const Blocks in =
         draw_blocks(pass, inward, unit, [&](int block) { return std::abs(sources[block] + pass.rank + 1) % 3; });
     // With one rank, Open MPI 4 takes the displacements of MPI_Alltoallw for elements.
-    if (kind <= 3 || (prefix == "A" && pass.size == 1)) {
+    if (kind <= 3 || (prefix == "A" && alone)) {
       pass.collective(prefix + "lltoallv", from(out.buffer), out.counts, out.places, out.type, in.buffer, in.counts,
                       in.places, in.type, pass.comm);
     } else if (prefix == "A") {
