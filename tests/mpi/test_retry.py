@@ -11,21 +11,22 @@ from library import library_user
 from transports import run_and_react
 
 # Below the range from which the kernel hands out ports, so that no other socket lands in between.
-PORT_BLOCKS = [range(first, first + 8) for first in range(21000, 22000, 8)]
+PORT_BLOCKS = [range(first, first + 16) for first in range(21000, 22000, 16)]
 
 
-def job(mpi, *options):
+def job(mpi, *options, wrapper=()):
     program = BUILD / f"tests/programs/retry/rank-sum-{mpi.abi}"
-    return [GPURUN, "--launcher", mpi.launcher, *options, "-n", 2, program]
+    return [GPURUN, "--launcher", mpi.launcher, *options, "-n", 2, *wrapper, program]
 
 
-def assert_fails_without_retry_and_is_cured_with(mpi, fault, call, cure, folder):
-    failed = run(job(mpi, "--retry-count", 0), mpi.env, fault)
+def assert_fails_without_retry_and_is_cured_with(mpi, fault, call, cure, folder, wrapper=()):
+    failed = run(job(mpi, "--retry-count", 0, wrapper=wrapper), mpi.env, fault)
     assert failed.returncode != 0
     assert "sum" not in failed.stdout.split()
     assert f"{call} failed" in failed.stderr and "retries are off" in failed.stderr
 
-    cured = run_and_react(job(mpi), mpi.env, fault, folder=folder, cue="retry 2 of 10", react=lambda _: cure())
+    command = job(mpi, wrapper=wrapper)
+    cured = run_and_react(command, mpi.env, fault, folder=folder, cue="retry 2 of 10", react=lambda _: cure())
     assert cured.returncode == 0, cured.stderr
     assert f"{call} failed" in cured.stderr
     lines = cured.stdout.splitlines()
@@ -79,7 +80,7 @@ def held_ports():
                 continue
             yield ports, holder.close
             return
-    pytest.fail("found no 8 free ports in a row")
+    pytest.fail("found no 16 free ports in a row")
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"], indirect=True)
@@ -88,13 +89,14 @@ def test_libfabric_finds_its_ports_taken_at_first(mpi, held_ports, tmp_path):
     fault = {
         "FI_PROVIDER": "tcp",
         "FI_TCP_IFACE": "lo",
-        "FI_TCP_PORT_LOW_RANGE": ports[0],
-        "FI_TCP_PORT_HIGH_RANGE": ports[-1],
         "OMPI_MCA_pml": "cm",
         "OMPI_MCA_mtl": "ofi",
         "OMPI_MCA_mtl_ofi_provider_include": "tcp;ofi_rxm",
     }
-    assert_fails_without_retry_and_is_cured_with(mpi, fault, "fi_endpoint", release, tmp_path)
+    # Ranks that share a range may bind the same port at once, and the later one to listen then fails for good.
+    own_half = f"low=$(({ports[0]} + 8 * GPURUN_RANK)); FI_TCP_PORT_LOW_RANGE=$low FI_TCP_PORT_HIGH_RANGE=$((low + 7))"
+    wrapper = ["sh", "-c", f'{own_half} exec "$0"']
+    assert_fails_without_retry_and_is_cured_with(mpi, fault, "fi_endpoint", release, tmp_path, wrapper)
 
 
 def test_a_healthy_job_never_waits(mpi):
