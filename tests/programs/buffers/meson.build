@@ -35,6 +35,7 @@ foreach abi, mpi_dep : mpi_deps
       'scenarios/memory.cpp',
       'scenarios/messages.cpp',
       'scenarios/overlap.cpp',
+      'scenarios/requests.cpp',
     ),
     yielding,
     kwargs: common,

@@ -52,6 +52,12 @@ struct Ints : Memory {
   }
 };
 
+/// From rank 0 to rank 1.
+inline void pass_on(const Memory& memory, int count, int tag = 0) {
+  rank == 0 ? MPI_Send(memory.data(), count, MPI_INT, 1, tag, MPI_COMM_WORLD)
+            : MPI_Recv(memory.data(), count, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 inline bool driver_is_loaded() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
 
 inline int class_of(int code) {

@@ -1,0 +1,103 @@
+// Requests that are freed, cancelled, started again or left waiting. Two ranks.
+#include <array>
+
+#include "programs/buffers/scenarios/scenario.hpp"
+
+SCENARIO(requests_freed_early) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, rank == 0 ? 7 : -1);
+    MPI_Comm copy{};
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Request request{};
+    rank == 0 ? MPI_Isend(ints.data(), count, MPI_INT, 1, 0, copy, &request)
+              : MPI_Irecv(ints.data(), count, MPI_INT, 0, 0, copy, &request);
+    if (rank == 0 || count == small) MPI_Request_free(&request);
+    if (count == small) MPI_Barrier(copy);
+    MPI_Comm_free(&copy);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(ints.count_from(7));
+  }
+}
+
+SCENARIO(cancelled_receive) {
+  const Ints ints(middle, rank == 0 ? 7 : -1);
+  MPI_Request request{};
+  MPI_Status status{};
+  int cancelled = 0;
+  MPI_Irecv(ints.data(), middle, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+  MPI_Cancel(&request);
+  MPI_Wait(&request, &status);
+  MPI_Test_cancelled(&status, &cancelled);
+  EXPECT(cancelled != 0 && ints.count_from(rank == 0 ? 7 : -1));
+  MPI_Barrier(MPI_COMM_WORLD);
+  pass_on(ints, middle);
+  EXPECT(ints.count_from(7));
+}
+
+SCENARIO(persistent_requests_send_fresh_data) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, -1);
+    MPI_Request request{};
+    rank == 0 ? MPI_Send_init(ints.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request)
+              : MPI_Recv_init(ints.data(), count, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    for (int round = 0; round < 3; ++round) {
+      if (rank == 0) ints.write(counting(count, round));
+      MPI_Start(&request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      EXPECT(ints.count_from(round));
+    }
+    ints.write(counting(count, 50));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    EXPECT(ints.count_from(50));
+  }
+}
+
+// Enough host receives for the side table to sweep out their entries, while one for a device is still to come.
+SCENARIO(a_receive_outlasts_a_crowd) {
+  constexpr int crowd = 3000;
+  const Ints ints(middle, rank == 0 ? 7 : -1);
+  MPI_Request patient = MPI_REQUEST_NULL;
+  if (rank == 1) MPI_Irecv(ints.data(), middle, MPI_INT, 0, 1, MPI_COMM_WORLD, &patient);
+  for (int round = 0; round < 2; ++round) {
+    std::vector<int> values = counting(crowd, rank == 0 ? round : -1);
+    std::vector<MPI_Request> requests(crowd);
+    for (int each = 0; each < crowd; ++each) {
+      rank == 0 ? MPI_Isend(&values[each], 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[each])
+                : MPI_Irecv(&values[each], 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &requests[each]);
+    }
+    MPI_Waitall(crowd, requests.data(), MPI_STATUSES_IGNORE);
+    EXPECT(values == counting(crowd, round));
+  }
+  if (rank == 0) pass_on(ints, middle, 1);
+  MPI_Wait(&patient, MPI_STATUS_IGNORE);
+  EXPECT(ints.count_from(7));
+}
+
+// While the last message is undelivered, Open MPI's Start changes the handle, here to one that an earlier send had.
+SCENARIO(buffered_request_runs_ahead) {
+  constexpr int rounds = 4;
+  const Ints ints(large, -1);
+  std::array<MPI_Request, rounds> earlier{};
+  for (MPI_Request& request : earlier) MPI_Send_init(ints.data(), large, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  for (MPI_Request& request : earlier) MPI_Request_free(&request);
+  std::vector<char> space(rounds * (ints.size() + MPI_BSEND_OVERHEAD));
+  int bytes = static_cast<int>(space.size());
+  MPI_Buffer_attach(space.data(), bytes);
+  MPI_Request request{};
+  MPI_Bsend_init(ints.data(), large, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  for (int round = 0; rank == 0 && round < rounds; ++round) {
+    ints.write(counting(large, round));
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (int round = 0; rank == 1 && round < rounds; ++round) {
+    pass_on(ints, large);
+    EXPECT(ints.count_from(round));
+  }
+  MPI_Request_free(&request);
+  void* detached = nullptr;
+  MPI_Buffer_detach(static_cast<void*>(&detached), &bytes);
+}
