@@ -47,6 +47,7 @@ void Operations::unlist(Operation& receive) {
 }
 
 bool Operations::keep_type(MPI_Datatype type, FunctionRef<std::shared_ptr<void>()> keeper) {
+  if (in_use_ == 0) return false;
   std::shared_ptr<void> kept;
   for (auto& [request, operation] : table_) {
     if (operation.role == Operation::Role::other || operation.message.type != type) continue;
