@@ -28,8 +28,8 @@ void settle_earlier(const Communicator& named, const MPI_Status& status, const O
     Operation& receive = *std::exchange(next, next->later);
     const bool source_fits = receive.message.rank == MPI_ANY_SOURCE || receive.message.rank == status.MPI_SOURCE;
     if (receive.named.get() != &named || !source_fits || !tag_fits(receive, status.MPI_TAG)) continue;
-    while (!poll_outcome(receive)) {
-    }
+    // Its sender may have to help it along, and cannot while it waits for a payload that is queued here.
+    while (!poll_outcome(receive)) deliveries.finish();
     settle(receive, deliveries);
   }
 }

@@ -24,6 +24,11 @@ def test_messages_keep_their_meaning(mpi, gpus, layer):
     scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(gpus), layer)
 
 
+def test_a_loan_does_not_hold_up_a_host_message_that_needs_its_sender(mpi):
+    no_reading = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none", "OMPI_MCA_smsc": "^cma", "UCX_TLS": "posix,self"}
+    scenarios(mpi, ["loans_between_host_messages"], fake_gpus(), no_reading)
+
+
 def test_a_root_runs_ahead_of_three_others(mpi):
     scenarios(mpi, ["small_broadcasts_wait_for_nobody", "messages_move_during_a_vote"], fake_gpus(2), MPS, ranks=4)
 
