@@ -72,6 +72,7 @@ Imports::Mapping Imports::open(int owner, const Export& place, const Context& co
 
   // What lay at the same addresses has been freed, and the driver opens an allocation in one context only.
   std::erase_if(entries_, [&](const Entry& entry) { return entry.owner == owner && overlap(entry.exported, place); });
+  ++openings_;
   const Mapping start = map_allocation(place, context);
   if (place.allocation_bytes <= limit_) {
     entries_.push_front({owner, &context, place, start});

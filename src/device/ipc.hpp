@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -38,6 +39,8 @@ class Imports {
   /// `owner` is any number that tells the exporting processes apart. Throws DriverError.
   Mapping open(int owner, const Export& place, const Context& context);
   void close_all();
+  /// How often the driver has been asked to open an allocation.
+  [[nodiscard]] uint64_t openings() const { return openings_; }
 
  private:
   struct Entry {
@@ -51,6 +54,7 @@ class Imports {
   /// Most recently used first.
   std::list<Entry> entries_;
   size_t limit_;
+  std::atomic<uint64_t> openings_ = 0;
 };
 
 }  // namespace gpurun::device

@@ -4,6 +4,7 @@
 
 #include "pmpi/completion.hpp"
 #include "pmpi/kernel_operators.hpp"
+#include "pmpi/own_request.hpp"
 #include "pmpi/roles.hpp"
 
 namespace gpurun::pmpi {
@@ -27,10 +28,7 @@ class Progress {
 
   // Asking about a request that is not complete turns all of an MPI's wheels, which a probe need not.
   void make() {
-    if (!never_done_) {
-      real.Grequest_start([](void*, MPI_Status*) { return MPI_SUCCESS; }, [](void*) { return MPI_SUCCESS; },
-                          [](void*, int) { return MPI_SUCCESS; }, nullptr, &never_done_.emplace());
-    }
+    if (!never_done_) never_done_ = start_own_request();
     int complete = 0;
     real.Test(&*never_done_, &complete, MPI_STATUS_IGNORE);
     std::this_thread::yield();

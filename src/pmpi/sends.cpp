@@ -3,6 +3,7 @@
 #include "device/options.hpp"
 #include "pmpi/completion.hpp"
 #include "pmpi/markers.hpp"
+#include "pmpi/own_request.hpp"
 #include "pmpi/staged_call.hpp"
 
 namespace gpurun::pmpi {
@@ -48,14 +49,15 @@ std::shared_ptr<HostBuffers> stage(Message& message, bool pinned) {
 
 /// Offers the payload and starts its marker, if the bypass can take it.
 std::optional<staging::Outbox::Offered> offer(SendMode mode, const Message& message, Communicator* named,
-                                              const staging::Region& payload, MPI_Request* marker) {
+                                              const staging::Region& payload, bool blocking, MPI_Request* marker) {
   if (named == nullptr || named->handle() == MPI_COMM_NULL || mode == SendMode::buffered) return std::nullopt;
   const int member = named->member_of(message.rank);
   if (member < 0 || message.tag < 0 || message.tag > session.bypass->highest_tag) return std::nullopt;
-  const auto offered = session.bypass->outbox.offer(member, {named->name(), message.rank, message.tag}, payload);
+  const auto offered =
+      session.bypass->outbox.offer(member, {named->name(), message.rank, message.tag}, payload, blocking);
   if (!offered) return offered;
-  // A loan's marker is synchronous, which tells the sender that its receiver is there.
-  const bool synchronous = offered->loan || mode == SendMode::synchronous;
+  // A synchronous marker tells the sender that its receiver is there.
+  const bool synchronous = offered->waits || mode == SendMode::synchronous;
   const int code =
       (synchronous ? real.Issend : real.Isend)(nullptr, 0, MPI_BYTE, message.rank, message.tag, message.comm, marker);
   if (offered->loan) session.bypass->outbox.hand_over(*offered->loan);
@@ -64,28 +66,35 @@ std::optional<staging::Outbox::Offered> offer(SendMode mode, const Message& mess
 }
 
 /// Keeps a marker or a counted empty message from being cancelled, and a loan from being forgotten.
-void track_counted(MPI_Request request, std::optional<staging::Outbox::Loan> loan) {
+void track_counted(MPI_Request& request, const staging::Outbox::Offered& offered = {}) {
   int complete = 0;
-  if (!loan) real.Request_get_status(request, &complete, MPI_STATUS_IGNORE);
-  if (complete != 0) return;
+  if (!offered.waits) real.Request_get_status(request, &complete, MPI_STATUS_IGNORE);
+  if (complete != 0 && !offered.loan) return;
+  if (complete != 0) {
+    // Requests that are complete from the start may all have one handle.
+    check(real.Wait(&request, MPI_STATUS_IGNORE));
+    request = start_own_request();
+    check(real.Grequest_complete(request));
+  }
   Operation& operation = operations.add(request, Operation::Role::send, false);
   operation.counted_on = true;
-  operation.loan = loan;
+  operation.loan = offered.loan;
 }
 
 int send_empty(SendMode mode, const Message& message, MPI_Request* request) {
   const Exclusive exclusive;
   const int code = real_send(mode, message, request);
   if (code == MPI_SUCCESS) count_if_empty(message);
-  if (code == MPI_SUCCESS && request != nullptr) track_counted(*request, std::nullopt);
+  if (code == MPI_SUCCESS && request != nullptr) track_counted(*request);
   return code;
 }
 
-bool send_around_mpi(SendMode mode, const Message& message, const staging::Region& payload, MPI_Request* request) {
+bool send_around_mpi(SendMode mode, const Message& message, const staging::Region& payload, bool blocking,
+                     MPI_Request* request) {
   if (session.bypass == nullptr) return false;
   const Exclusive exclusive;
-  const auto offered = offer(mode, message, Communicator::of(message.comm), payload, request);
-  if (offered) track_counted(*request, offered->loan);
+  const auto offered = offer(mode, message, Communicator::of(message.comm), payload, blocking, request);
+  if (offered) track_counted(*request, *offered);
   return offered.has_value();
 }
 
@@ -113,7 +122,8 @@ int wait_if_blocking(const MPI_Request* request, MPI_Request& started) {
   }
   const auto payload = device_payload(message);
   if (!payload) return real_send(mode, message, request);
-  if (send_around_mpi(mode, message, payload->region, started)) return wait_if_blocking(request, *started);
+  if (send_around_mpi(mode, message, payload->region, request == nullptr, started))
+    return wait_if_blocking(request, *started);
   return reaping(send_staged(mode, message, request));
 }
 
@@ -127,7 +137,7 @@ int start_send(Operation& send, MPI_Request* request) {
   }
   const Located payload = locate(send.message.elements(), MPI_COMM_NULL);
   const auto offered = payload.region.context != nullptr
-                           ? offer(send.mode, send.message, send.named.get(), payload.region, &send.work)
+                           ? offer(send.mode, send.message, send.named.get(), payload.region, false, &send.work)
                            : std::nullopt;
   send.counted_on = offered.has_value();
   if (offered) {

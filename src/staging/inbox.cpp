@@ -88,11 +88,11 @@ void Deliveries::add(Inbox& inbox, Arrival arrival, const Region& region) {
   const int64_t bytes = std::min(offer.bytes, region.bytes());
   // The sender is released even if the copy fails.
   queued_.push_back({&offer});
+  if (offer.state != State::in_arena && pull(inbox.node(), arrival, region, bytes)) return;
+  while (offer.state == State::declined || offer.state == State::being_spilled) std::this_thread::yield();
   if (offer.state == State::in_arena) {
     return copies_.unpack(region, Packed::host(inbox.arena_of(arrival.member, region.context) + offer.offset), bytes);
   }
-  if (pull(inbox.node(), arrival, region, bytes)) return;
-  while (offer.state == State::declined || offer.state == State::being_spilled) std::this_thread::yield();
   if (offer.state == State::failed) {
     queued_.pop_back();
     throw std::runtime_error("the sender could not hand over its payload");
@@ -118,6 +118,7 @@ bool Deliveries::pull(Node& node, Arrival arrival, const Region& region, int64_t
   if (context == nullptr && self.gpu == 0) self.has_no_context = true;
   // Rows in host memory are quicker to fill from host memory.
   if (context == nullptr || (region.context == nullptr && !region.dense()) || !open(node, arrival, *context)) {
+    arrival.offer->started_slowly = true;
     state = State::declined;
     ++sender.declines;
     syscall(SYS_futex, &sender.declines, FUTEX_WAKE, 1, nullptr, nullptr, 0);
@@ -130,7 +131,10 @@ bool Deliveries::pull(Node& node, Arrival arrival, const Region& region, int64_t
 
 bool Deliveries::open(Node& node, Arrival arrival, Context& context) {
   try {
-    queued_.back().source = device::Imports::shared().open(arrival.member, arrival.offer->exported, context);
+    device::Imports& imports = device::Imports::shared();
+    const uint64_t openings = imports.openings();
+    queued_.back().source = imports.open(arrival.member, arrival.offer->exported, context);
+    arrival.offer->started_slowly = imports.openings() != openings;
     return true;
   } catch (const device::DriverError& failure) {
     node.member(node.self()).cannot_import = true;

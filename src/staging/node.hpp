@@ -35,6 +35,8 @@ struct alignas(64) Offer {
 
   std::atomic<State> state;
   int tag;
+  /// Set by the receiver of a loan, if it had to open the allocation or declined it.
+  bool started_slowly;
   uint64_t channel;
   uint64_t sequence;
   /// How many really empty messages the sender had sent on this channel and tag.

@@ -29,6 +29,19 @@ constexpr int64_t host_beats_a_turn = int64_t{2} << 20;
 constexpr int64_t sent_eagerly = int64_t{32} << 10;
 constexpr size_t most_envelopes = size_t{1} << 16;
 
+// Waiting about as long as it would take to move the payload to host memory limits the cost of a wrong guess.
+std::chrono::microseconds patience_for(int64_t bytes) {
+  constexpr int64_t spilled_bytes_a_microsecond = 2000;
+  return std::chrono::microseconds((bytes > sent_eagerly ? 1000 : 20) + bytes / spilled_bytes_a_microsecond);
+}
+
+void copy_out(const Region& payload, std::byte* shared) {
+  Copies copies;
+  copies.pack(payload, Packed::host(shared), payload.bytes());
+  copies.wait();
+  traffic::add(traffic::Path::shared_memory, payload.bytes());
+}
+
 }  // namespace
 
 Outbox::Outbox(Node& node) : node_(node), self_(node.member(node.self())) {
@@ -49,18 +62,12 @@ void Outbox::close() {
   empties_ = {};
 }
 
-std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelope, const Region& region) {
+std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelope, const Region& region,
+                                             bool blocking) {
   const int64_t bytes = region.bytes();
   if (bytes <= smallest_offer || member == node_.self() || self_.closed) return std::nullopt;
   const auto slot = free_slot();
-  if (!slot) return std::nullopt;
-
-  const bool host_first = bytes <= (Node::time_sliced(*region.context) ? host_beats_a_turn : sent_eagerly);
-  // An allocation that the receiver cannot keep open is opened anew for each message, so that comes last.
-  const bool placed = (host_first && put_in_arena(*slot, region)) || lend(*slot, member, region, options().ipc_cache) ||
-                      put_in_arena(*slot, region) ||
-                      (bytes > host_beats_a_turn && lend(*slot, member, region, SIZE_MAX));
-  if (!placed) return std::nullopt;
+  if (!slot || !place(*slot, member, region, blocking)) return std::nullopt;
   // Asking about the default stream takes about as long as the marker's way, so the two overlap. But the receiver
   // must not be left to wait for a program that keeps its stream busy.
   const bool settles_late = stream_was_idle_;
@@ -75,11 +82,26 @@ std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelop
   offer.sequence = sequence_++;
   offer.empties_before = empties_of(empties_, envelope);
   offer.bytes = bytes;
+  offer.started_slowly = false;
   offer.state = !lent ? State::in_arena : settles_late ? State::settling : State::on_gpu;
   Node::Member& receiver = node_.member(member);
   receiver.announcements[node_.self()][*slot / 64] |= uint64_t{1} << (*slot % 64);
   ++receiver.announced;
-  return Offered{lent ? slot : std::nullopt};
+  return Offered{lent ? slot : std::nullopt, lent && bytes > sent_eagerly};
+}
+
+bool Outbox::place(int slot, int member, const Region& region, bool blocking) {
+  const int64_t bytes = region.bytes();
+  const bool time_sliced = Node::time_sliced(*region.context);
+  if (bytes <= sent_eagerly) {
+    // A blocking send would stand still for as long as it gives the receiver to come.
+    const bool lends = !blocking && !time_sliced && has_arena(*region.context) && credit_.allows_loan();
+    return (lends && lend(slot, member, region, options().ipc_cache)) || put_in_arena(slot, region);
+  }
+  // An allocation that the receiver cannot keep open is opened anew for each message, so that comes last.
+  return (time_sliced && bytes <= host_beats_a_turn && put_in_arena(slot, region)) ||
+         lend(slot, member, region, options().ipc_cache) || put_in_arena(slot, region) ||
+         (bytes > host_beats_a_turn && lend(slot, member, region, SIZE_MAX));
 }
 
 std::optional<int> Outbox::free_slot() {
@@ -92,6 +114,11 @@ std::optional<int> Outbox::free_slot() {
     return true;
   });
   return unused_.empty() ? std::nullopt : std::optional(unused_.back());
+}
+
+bool Outbox::has_arena(const Context& context) {
+  if (!std::exchange(arena_tried_, true)) open_arena(context);
+  return arena_ranges_.has_value();
 }
 
 bool Outbox::open_arena(const Context& context) {
@@ -122,23 +149,18 @@ bool Outbox::open_arena(const Context& context) {
 }
 
 bool Outbox::put_in_arena(int slot, const Region& region) {
-  if (region.bytes() > static_cast<int64_t>(Node::largest_arena)) return false;
-  if (!std::exchange(arena_tried_, true)) open_arena(*region.context);
+  if (region.bytes() > static_cast<int64_t>(Node::largest_arena) || !has_arena(*region.context)) return false;
   const auto offset = arena_ranges_ ? arena_ranges_->take(region.bytes()) : std::nullopt;
   if (!offset) return false;
-  Copies copies;
-  copies.pack(region, Packed::host(arena_ + *offset), region.bytes());
-  copies.wait();
+  copy_out(region, arena_ + *offset);
   slots_[slot].arena_offset = offset;
   self_.offers[slot].offset = *offset;
-  traffic::add(traffic::Path::shared_memory, region.bytes());
   return true;
 }
 
 bool Outbox::lend(int slot, int member, const Region& region, size_t largest_allocation) {
   const Node::Member& receiver = node_.member(member);
-  if (region.bytes() <= sent_eagerly || !region.dense() || receiver.has_no_context || receiver.cannot_import)
-    return false;
+  if (!region.dense() || receiver.has_no_context || receiver.cannot_import) return false;
   if (!options().ipc) {
     log::explain_once("ipc", "CUDA IPC is not used: buffers.ipc is off");
     return false;
@@ -169,30 +191,36 @@ bool Outbox::repaid(Loan loan) {
   Slot& slot = slots_[loan];
   const Offer& offer = self_.offers[loan];
   if (offer.state == State::on_gpu) {
-    // Waiting as long as the spill would take at most doubles the cost of a wrong guess.
-    constexpr int64_t spilled_bytes_a_microsecond = 2000;
-    const auto patience = std::chrono::microseconds(1000 + offer.bytes / spilled_bytes_a_microsecond);
-    if (!slot.deadline) slot.deadline = Clock::now() + patience;
-    if (Clock::now() > *slot.deadline) spill(loan, State::on_gpu);
+    if (!slot.deadline) slot.deadline = Clock::now() + patience_for(offer.bytes);
+    if (Clock::now() > *slot.deadline) take_back(loan);
   }
   const State state = offer.state;
-  if (state != State::done && state != State::spilled && state != State::failed) return false;
+  if (state != State::done && state != State::in_arena && state != State::spilled && state != State::failed)
+    return false;
   slot.lent = false;
+  if (offer.bytes <= sent_eagerly && offer.started_slowly) credit_.note_slow_start();
   if (state == State::failed) throw std::runtime_error("its payload could not be handed to the receiver");
   return true;
 }
 
-void Outbox::spill(int slot, State from) {
+void Outbox::take_back(int slot) {
+  if (self_.offers[slot].bytes > sent_eagerly) return move_to_host(slot, State::on_gpu, false);
+  credit_.note_taken_back();
+  move_to_host(slot, State::on_gpu, true);
+}
+
+void Outbox::move_to_host(int slot, State from, bool tries_arena) {
   Offer& offer = self_.offers[slot];
   if (!offer.state.compare_exchange_strong(from, State::being_spilled)) return;
   try {
-    offer.offset = node_.allocate(offer.bytes);
-    const auto mapping = node_.file().map(offer.offset, offer.bytes);
     const Layout layout = Layout::of_bytes(offer.bytes);
-    Copies copies;
-    copies.pack({offer.exported.address, 1, &layout, slots_[slot].context}, Packed::host(mapping.get()), offer.bytes);
-    copies.wait();
-    traffic::add(traffic::Path::shared_memory, offer.bytes);
+    const Region payload{offer.exported.address, 1, &layout, slots_[slot].context};
+    if (tries_arena && put_in_arena(slot, payload)) {
+      offer.state = State::in_arena;
+      return;
+    }
+    offer.offset = node_.allocate(offer.bytes);
+    copy_out(payload, node_.file().map(offer.offset, offer.bytes).get());
     offer.state = State::spilled;
   } catch (const std::exception& failure) {
     log::error(std::string("a message cannot be moved to host memory: ") + failure.what());
@@ -207,7 +235,7 @@ bool Outbox::start_spiller() {
     pthread_setname_np(pthread_self(), "gpurun-spill");
     for (;;) {
       const uint32_t seen = self_.declines;
-      for (int slot = 0; slot < Node::offer_slots; ++slot) spill(slot, State::declined);
+      for (int slot = 0; slot < Node::offer_slots; ++slot) move_to_host(slot, State::declined, false);
       syscall(SYS_futex, &self_.declines, FUTEX_WAIT, seen, nullptr, nullptr, 0);
     }
   };

@@ -12,6 +12,12 @@ pytestmark = pytest.mark.usefixtures("real_gpu")
 OPENMPI = MPIS["openmpi"]
 HEAT = BUILD / "examples/heat/heat"
 PROGRAMS_A_RUN = int(os.environ.get("TEST_PROGRAMS", "600"))
+LOAN_SCENARIOS = [
+    "loans_between_host_messages",
+    "small_sends_complete_before_their_receives_are_posted",
+    "small_sends_from_one_buffer",
+    "small_sends_from_new_buffers",
+]
 CUDA_ON = {"OMPI_MCA_opal_cuda_support": "true"}
 
 
@@ -68,6 +74,7 @@ def test_scenarios(mpi, flags):
         flags=flags,
     )
     scenarios(mpi, ["threads_at_once"], flags=flags)
+    scenarios(mpi, LOAN_SCENARIOS, {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}, flags=flags)
     scenarios(mpi, ["reductions_repeat_their_bits"], ranks=4, flags=flags)
 
 

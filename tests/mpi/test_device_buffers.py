@@ -29,6 +29,23 @@ def test_a_loan_does_not_hold_up_a_host_message_that_needs_its_sender(mpi):
     scenarios(mpi, ["loans_between_host_messages"], fake_gpus(), no_reading)
 
 
+@pytest.mark.parametrize(
+    ("scenario", "layers", "loans"),
+    [
+        ("small_sends_from_one_buffer", [fake_gpus(1), MPS], 150),
+        ("small_sends_from_one_buffer", [fake_gpus(2)], 150),
+        ("small_sends_from_one_buffer", [fake_gpus(1)], 0),
+        ("small_sends_from_new_buffers", [fake_gpus(2)], 34),
+    ],
+    ids=["MPS", "a GPU each", "in turns", "until opening has used up the credit"],
+)
+def test_small_sends_are_lent_where_that_pays(mpi, scenario, layers, loans, tmp_path):
+    report = tmp_path / "report.json"
+    names = ["small_sends_complete_before_their_receives_are_posted", scenario]
+    scenarios(mpi, names, *layers, flags=[f"--report={report}"])
+    assert bytes_by_path(report).items() >= {"ipc": loans * MIDDLE, "shared_memory": (206 - loans) * MIDDLE}.items()
+
+
 def test_a_root_runs_ahead_of_three_others(mpi):
     scenarios(mpi, ["small_broadcasts_wait_for_nobody", "messages_move_during_a_vote"], fake_gpus(2), MPS, ranks=4)
 

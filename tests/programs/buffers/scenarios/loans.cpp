@@ -1,8 +1,8 @@
 // Sends whose receiver reads the sender's own GPU memory. Two ranks.
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <memory>
 
 #include "programs/buffers/scenarios/scenario.hpp"
 
@@ -20,4 +20,57 @@ SCENARIO(loans_between_host_messages) {
   if (rank == 0) usleep(100000);
   for (int at = 0; at < 4; ++at) MPI_Wait(&requests[rank == 0 ? at : 3 - at], MPI_STATUS_IGNORE);
   for (int at = 0; at < 4; ++at) EXPECT(all[at].count_from(at));
+}
+
+// MPIs send this much eagerly. The buffers are the senders' again at once, so the payloads must have left them.
+SCENARIO(small_sends_complete_before_their_receives_are_posted) {
+  constexpr int messages = 3;
+  const Ints out(messages * middle, rank);
+  const Ints in(messages * middle, -9);
+  std::array<MPI_Request, messages> requests{};
+  for (int at = 0; at < messages; ++at)
+    MPI_Isend(out.data<int>() + at * middle, middle, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &requests[at]);
+  for (int done = 0; done == 0;) MPI_Test(&requests[1], &done, MPI_STATUS_IGNORE);
+  std::array<MPI_Status, messages> statuses{};
+  MPI_Waitall(messages, requests.data(), statuses.data());
+  int cancelled = 1;
+  MPI_Test_cancelled(statuses.data(), &cancelled);
+  EXPECT(cancelled == 0 && std::ranges::count(requests, MPI_REQUEST_NULL) == messages);
+  out.write(counting(messages * middle, -9));
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (int at = 0; at < messages; ++at)
+    MPI_Recv(in.data<int>() + at * middle, middle, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  EXPECT(in.count_from(1 - rank));
+}
+
+namespace {
+
+/// The sender looks at its request only when the receiver has the message, or only before it is posted.
+void pass_small(const Ints& ints, bool receiver_is_late) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Isend(ints.data(), middle, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  if (receiver_is_late) MPI_Wait(&request, MPI_STATUS_IGNORE);
+  if (receiver_is_late) MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 1) pass_on(ints, middle);
+  MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+}  // namespace
+
+SCENARIO(small_sends_from_one_buffer) {
+  const Ints ints(middle, -9);
+  for (int round = 0; round < 200; ++round) {
+    if (rank == 0) ints.write(counting(middle, round));
+    pass_small(ints, round % 4 == 0);
+    EXPECT(ints.count_from(round));
+  }
+}
+
+SCENARIO(small_sends_from_new_buffers) {
+  for (int round = 0; round < 200; ++round) {
+    const Ints ints(middle, rank == 0 ? round : -9);
+    pass_small(ints, false);
+    EXPECT(ints.count_from(round));
+  }
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "pmpi/errors.hpp"
+
+namespace gpurun::pmpi {
+
+/// A request that stands for no message, and has a handle of its own. MPI_Grequest_complete completes it.
+inline MPI_Request start_own_request() {
+  const auto describe = [](void*, MPI_Status* status) {
+    *status = {};
+    return MPI_SUCCESS;
+  };
+  MPI_Request request{};
+  check(real.Grequest_start(
+      describe, [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; }, nullptr, &request));
+  return request;
+}
+
+}  // namespace gpurun::pmpi
