@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pmpi/errors.hpp"
+#include "pmpi/operation.hpp"
 
 namespace gpurun::pmpi {
 namespace {
@@ -127,6 +128,7 @@ int forget_communicator(const MPI_Comm* freed, Proceed proceed) {
   if (!known || code != MPI_SUCCESS) return code;
   const Exclusive exclusive;
   known->outlive_handle();
+  operations.drop_unused();
   return code;
 }
 

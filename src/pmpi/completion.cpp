@@ -47,7 +47,7 @@ int complete(Ask ask, int count, MPI_Request* requests, int own_error, Untracked
   }
 }
 
-int ask_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+inline int ask_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
   if (ask == Ask::wait) return real.Wait(request, status);
   return ask == Ask::test ? real.Test(request, flag, status) : real.Request_get_status(*request, flag, status);
 }
@@ -84,9 +84,9 @@ int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status&
   MPI_Request shadow = *request;
   const int code = real.Wait(&shadow, &status);
   if (code != MPI_SUCCESS || bytes_in(status) == 0) return conclude_wait(request, shadow, status, code);
-  const Exclusive exclusive;
+  const Nested nested;
   *request = shadow;
-  operations.erase(receive);
+  receive.outcome || receive.type_keeper ? operations.erase(receive) : operations.erase_plain(receive);
   return code;
 }
 

@@ -45,8 +45,8 @@ class Blame {
 int explain_failure(const char* call, const std::exception& failure);
 
 /// Runs the body of an entry point, and turns gpurun's own exceptions into MPI errors.
-template <class Body>
-int guarded(const char* call, Blame blamed, Body body) {
+template <class Blamed, class Body>
+int guarded(const char* call, Blamed blamed, Body body) {
   int code = MPI_SUCCESS;
   try {
     return body();
@@ -55,7 +55,7 @@ int guarded(const char* call, Blame blamed, Body body) {
   } catch (const std::exception& failure) {
     code = explain_failure(call, failure);
   }
-  return blamed.raise(code);
+  return blamed().raise(code);
 }
 
 }  // namespace gpurun::pmpi

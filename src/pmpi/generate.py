@@ -49,7 +49,8 @@ def entry(call: Call) -> str:
     lines = [f"int serve_{member(call)}({declared}) {{"]
     if not call.always:
         lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
-    lines.append(f'  return guarded("{call.symbol}", {blamed}, [&] {{ return {handler.replace("@", proceed)}; }});')
+    body = handler.replace("@", proceed)
+    lines.append(f'  return guarded("{call.symbol}", [=] {{ return {blamed}; }}, [&] {{ return {body}; }});')
     return "\n".join([*lines, "}"])
 
 

@@ -41,28 +41,26 @@ class Progress {
 /// One collective call, as its arguments were before any staging.
 class Group {
  public:
-  Group(Kind kind, Elements from, Elements to, MPI_Comm comm, int root = 0, MPI_Op op = {})
-      : call_{.kind = kind, .chair = root}, from_(from), to_(to), comm_(comm), op_(op) {}
+  Group(GroupCall call, Elements from, Elements to, MPI_Op op, Communicator& named)
+      : call_(call), from_(from), to_(to), comm_(named.handle()), op_(op), named_(&named) {}
 
-  int run(const StagedCall& staged);
+  /// True if the kernels have done the call.
+  bool vote();
+  /// Takes a seat after the MPI has done the call. True if the kernels have then done it again.
+  bool meet(int board);
+  int stage_and_propose(const StagedCall& staged, uint64_t name);
 
  private:
   std::optional<Ballot> cast();
-  /// True if the kernels have done the call.
-  bool vote();
   std::optional<int> propose(uint64_t name);
-  int run_before_meeting(const StagedCall& staged);
   [[nodiscard]] bool on_one_node() const;
-  [[nodiscard]] bool on_host() const {
-    return surely_on_host(to_) && (from_.buffer == MPI_IN_PLACE || surely_on_host(from_));
-  }
 
   GroupCall call_;
   Elements from_;
   Elements to_;
   MPI_Comm comm_;
   MPI_Op op_;
-  Communicator* named_ = nullptr;
+  Communicator* named_;
   device::Context* context_ = nullptr;
 };
 
@@ -94,7 +92,7 @@ std::optional<Ballot> Group::cast() {
   return staging::cast_ballot(call_, session.bypass->node.self(), from, to.region);
 }
 
-bool Group::vote() {
+[[gnu::noinline]] bool Group::vote() {
   staging::Meeting& meeting = *named_->voting.meeting;
   std::optional<Ballot> ballot;
   try {
@@ -119,58 +117,74 @@ std::optional<int> Group::propose(uint64_t name) {
   return session.bypass->node.propose(name, roles.size);
 }
 
-int Group::run_before_meeting(const StagedCall& staged) {
-  Communicator::Voting& voting = named_->voting;
+[[gnu::noinline]] bool Group::meet(int board) {
+  if (!on_one_node()) return false;
+  const Roles roles(comm_);
+  named_->voting.meeting.emplace(session.bypass->node, board, roles.rank, roles.size);
+  // A won vote does a reduction again, so that it has the same bits the first time as later.
+  return call_.kind == Kind::allreduce && vote();
+}
+
+[[gnu::noinline]] int Group::stage_and_propose(const StagedCall& staged, uint64_t name) {
   staging::Node& node = session.bypass->node;
-  const uint64_t name = staging::mix(named_->name(), ++voting.calls) | 1;
-  const auto buffers = on_host() ? nullptr : staged.stage(comm_);
+  const auto buffers = staged.stage(comm_);
   if (buffers) buffers->fetch();
   const auto proposed = buffers ? propose(name) : std::nullopt;
   const int code = then_reap(staged.proceed);
 
-  bool done = false;
-  if (const auto board = node.proposed(name); board && on_one_node()) {
-    const Roles roles(comm_);
-    voting.meeting.emplace(node, *board, roles.rank, roles.size);
-    // A won vote does a reduction again, so that it has the same bits the first time as later.
-    done = call_.kind == Kind::allreduce && vote();
-  } else if (proposed) {
+  const auto board = node.proposed(name);
+  const bool done = board && meet(*board);
+  if (proposed && !named_->voting.meeting) {
     node.withdraw(*proposed);
-    voting.hopeless = true;
+    named_->voting.hopeless = true;
   }
   if (buffers && code == MPI_SUCCESS && !done) buffers->store_and_wait();
   return code;
 }
 
-int Group::run(const StagedCall& staged) {
-  if (session.bypass != nullptr) {
-    const Exclusive exclusive;
-    named_ = Communicator::of(comm_);
+inline Communicator* named_group(MPI_Comm comm) {
+  if (session.bypass == nullptr) return nullptr;
+  const Exclusive exclusive;
+  return Communicator::of(comm);
+}
+
+// Inline, and with the Group made only where it is needed, so that host programs pay for none of it.
+[[gnu::always_inline]] inline int run(Kind kind, Elements from, Elements to, MPI_Comm comm, int root, MPI_Op op,
+                                      const StagedCall& staged) {
+  Communicator* named = named_group(comm);
+  const int64_t bytes = named != nullptr ? bytes_of(to.count, to.type) : 0;
+  if (bytes <= 0) return run_blocking(comm, staged);
+  const auto group = [&] { return Group({.kind = kind, .block_bytes = bytes, .chair = root}, from, to, op, *named); };
+  const bool on_host = surely_on_host(to) && (from.buffer == MPI_IN_PLACE || surely_on_host(from));
+  Communicator::Voting& voting = named->voting;
+  if (voting.meeting) {
+    if (group().vote()) return reaping(MPI_SUCCESS);
+    return on_host ? then_reap(staged.proceed) : run_blocking(comm, staged);
   }
-  call_.block_bytes = named_ != nullptr ? bytes_of(to_.count, to_.type) : 0;
-  if (call_.block_bytes <= 0) return run_blocking(comm_, staged);
-  if (!named_->voting.meeting) return run_before_meeting(staged);
-  if (vote()) return reaping(MPI_SUCCESS);
-  return on_host() ? then_reap(staged.proceed) : run_blocking(comm_, staged);
+  const uint64_t name = staging::mix(named->name(), ++voting.calls) | 1;
+  if (!on_host) return group().stage_and_propose(staged, name);
+  const int code = then_reap(staged.proceed);
+  if (const auto board = session.bypass->node.proposed(name)) group().meet(*board);
+  return code;
 }
 
 }  // namespace
 
 int bcast_in_group(void* buffer, MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm, const StagedCall& call) {
-  return Group(Kind::bcast, {MPI_IN_PLACE}, {buffer, count, type}, comm, root).run(call);
+  return run(Kind::bcast, {MPI_IN_PLACE}, {buffer, count, type}, comm, root, {}, call);
 }
 
 int allreduce_in_group(const void* from, void* to, MPI_Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm,
                        const StagedCall& call) {
-  return Group(Kind::allreduce, {from, count, type}, {to, count, type}, comm, 0, op).run(call);
+  return run(Kind::allreduce, {from, count, type}, {to, count, type}, comm, 0, op, call);
 }
 
 int allgather_in_group(Elements from, Elements to, MPI_Comm comm, const StagedCall& call) {
-  return Group(Kind::allgather, from, to, comm).run(call);
+  return run(Kind::allgather, from, to, comm, 0, {}, call);
 }
 
 int alltoall_in_group(Elements from, Elements to, MPI_Comm comm, const StagedCall& call) {
-  return Group(Kind::alltoall, from, to, comm).run(call);
+  return run(Kind::alltoall, from, to, comm, 0, {}, call);
 }
 
 }  // namespace gpurun::pmpi

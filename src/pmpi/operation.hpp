@@ -72,13 +72,42 @@ class Operations {
     return found != table_.end() && found->second.in_use ? &found->second : nullptr;
   }
 
-  Operation& add(MPI_Request request, Operation::Role role, bool persistent);
+  Operation& add(MPI_Request request, Operation::Role role, bool persistent, Communicator* named = nullptr) {
+    Operation& added = table_[request];
+    if (!std::exchange(added.in_use, true)) ++in_use_;
+    added.role = role;
+    added.persistent = persistent;
+    added.active = !persistent;
+    added.work = request;
+    if (added.named.get() != named) added.named = named != nullptr ? named->shared_from_this() : nullptr;
+    return added;
+  }
   void erase(Operation& operation);
+  /// The same, for a receive into host memory that nothing has looked at. Its entry stays as it is, since the next
+  /// request with this handle is mostly another such, on the same communicator.
+  void erase_plain(Operation& receive) {
+    receive.in_use = false;
+    --in_use_;
+    unlist(receive);
+    if (table_.size() > 2 * in_use_ + unused_allowance) drop_unused();
+  }
+  /// Lets go of the communicators that only such entries hold.
+  void drop_unused();
   void rename(MPI_Request before, MPI_Request after);
 
   /// Lists a receive that has just been posted.
-  void list(Operation& receive);
-  void unlist(Operation& receive);
+  void list(Operation& receive) {
+    receive.listed = true;
+    receive.earlier = last_;
+    receive.later = nullptr;
+    (last_ != nullptr ? last_->later : first_) = &receive;
+    last_ = &receive;
+  }
+  void unlist(Operation& receive) {
+    if (!std::exchange(receive.listed, false)) return;
+    (receive.earlier != nullptr ? receive.earlier->later : first_) = receive.later;
+    (receive.later != nullptr ? receive.later->earlier : last_) = receive.earlier;
+  }
   [[nodiscard]] Operation* first_listed() const { return first_; }
 
   /// Gives `keeper` to each send or receive that uses `type`.
@@ -89,6 +118,8 @@ class Operations {
   std::atomic<bool> any_abandoned = false;
 
  private:
+  static constexpr size_t unused_allowance = 1024;
+
   /// MPIs reuse handles, so entries outlast their requests. That spares each host receive an insertion and a removal.
   std::unordered_map<MPI_Request, Operation> table_;
   size_t in_use_ = 0;

@@ -42,14 +42,13 @@ inline std::shared_ptr<HostBuffers> stage(Message& message, Communicator* named)
 
 inline Operation& track(MPI_Request request, bool persistent, const Message& message, Communicator* named,
                         std::shared_ptr<HostBuffers> buffers) {
-  Operation& operation = operations.add(request, Operation::Role::receive, persistent);
+  Operation& operation = operations.add(request, Operation::Role::receive, persistent, named);
   operation.message = message;
   operation.buffers = std::move(buffers);
-  if (named != nullptr) operation.named = named->shared_from_this();
   return operation;
 }
 
-int make_request(const Message& message, bool persistent, MPI_Request* request) {
+[[gnu::noinline]] int make_request(const Message& message, bool persistent, MPI_Request* request) {
   const Exclusive exclusive;
   Communicator* named = named_for(message);
   Message staged = message;
@@ -63,7 +62,8 @@ int make_request(const Message& message, bool persistent, MPI_Request* request) 
 }
 
 /// Finishes a blocking receive, which is the latest to have been posted.
-int finish_blocking(const Message& message, Communicator* named, HostBuffers* buffers, MPI_Status& status, int code) {
+[[gnu::noinline]] int finish_blocking(const Message& message, Communicator* named, HostBuffers* buffers,
+                                      MPI_Status& status, int code) {
   if (!has_matched(code)) return code;
   if (buffers == nullptr && (named == nullptr || bytes_in(status) != 0)) return reaping(code);
   Operation operation;
@@ -112,9 +112,7 @@ bool either_on_device(const Message& out, const Message& in) {
   return may_be_on_device(out.elements()) || may_be_on_device(in.elements());
 }
 
-}  // namespace
-
-int receive(const Message& message, MPI_Status* status) {
+[[gnu::noinline]] int receive_with_care(const Message& message, MPI_Status* status) {
   Exclusive exclusive;
   Communicator* named = named_for(message);
   if (!may_block(named)) {
@@ -132,7 +130,33 @@ int receive(const Message& message, MPI_Status* status) {
   return finish_blocking(message, named, buffers.get(), result, code);
 }
 
-int post_receive(const Message& message, MPI_Request* request) { return make_request(message, false, request); }
+/// True for what host programs do most, which needs no lock and no stand-in.
+bool takes_short_way(const Message& message) { return !session.threads && surely_on_host(message.elements()); }
+
+}  // namespace
+
+int receive(const Message& message, MPI_Status* status) {
+  if (!takes_short_way(message) || senders_may_wait()) return receive_with_care(message, status);
+  Communicator* named = named_for(message);
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  const int code = GPURUN_RECEIVE(Recv, message, message.rank, message.tag, message.comm, &result);
+  if (code == MPI_SUCCESS && bytes_in(result) != 0) return reaping(code);
+  return finish_blocking(message, named, nullptr, result, code);
+}
+
+int post_receive(const Message& message, MPI_Request* request) {
+  if (!takes_short_way(message)) return make_request(message, false, request);
+  const Nested nested;
+  Communicator* named = named_for(message);
+  const int code = GPURUN_RECEIVE(Irecv, message, message.rank, message.tag, message.comm, request);
+  if (code != MPI_SUCCESS || named == nullptr) return code;
+  Operation& operation = operations.add(*request, Operation::Role::receive, false, named);
+  operation.message = message;
+  operations.list(operation);
+  return code;
+}
+
 int receive_init(const Message& message, MPI_Request* request) { return make_request(message, true, request); }
 
 int probe(int source, int tag, MPI_Comm comm, int* flag, MPI_Message* matched, MPI_Status* status) {

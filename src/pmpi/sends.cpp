@@ -23,7 +23,7 @@ Call for_mode(SendMode mode, const Call& standard, const Call& synchronous, cons
        : for_mode(mode, real.standard##_c, real.synchronous##_c, real.ready##_c, real.buffered##_c)( \
              message.buffer, message.count, message.type, message.rank, message.tag, __VA_ARGS__))
 
-int real_send(SendMode mode, const Message& message, MPI_Request* request) {
+[[gnu::always_inline]] inline int real_send(SendMode mode, const Message& message, MPI_Request* request) {
   return request == nullptr ? GPURUN_SEND(Send, Ssend, Rsend, Bsend, message.comm)
                             : GPURUN_SEND(Isend, Issend, Irsend, Ibsend, message.comm, request);
 }
@@ -196,11 +196,10 @@ int send_init(SendMode mode, const Message& message, MPI_Request* request) {
   Message staged = message;
   auto buffers = on_gpu ? stage(staged, !bypass_is_likely(message, named)) : nullptr;
   check(real_send_init(mode, staged, request));
-  Operation& operation = operations.add(*request, Operation::Role::send, true);
+  Operation& operation = operations.add(*request, Operation::Role::send, true, named);
   operation.buffers = std::move(buffers);
   operation.message = message;
   operation.mode = mode;
-  if (named != nullptr) operation.named = named->shared_from_this();
   return MPI_SUCCESS;
 }
 
