@@ -17,7 +17,7 @@ constexpr int64_t threads = 256;
 constexpr int64_t most_blocks = 1 << 20;
 constexpr unsigned tallest_grid = 65535;
 // Each block has to count itself done, which in a larger grid costs more than a signal from the stream.
-constexpr int64_t most_signalling_blocks = 1024;
+constexpr int64_t most_signalling_blocks = 256;
 
 }  // namespace
 

@@ -13,7 +13,6 @@ using device::driver;
 
 // The driver gives host-to-device copies up to this size to the compute engine.
 constexpr int64_t inline_copy_limit = int64_t{64} << 10;
-constexpr int64_t large_copy = int64_t{2} << 20;
 constexpr int64_t scratch_bytes = int64_t{16} << 20;
 
 struct Rows {
@@ -146,10 +145,10 @@ void Copies::move(const Region& region, Packed packed, int64_t bytes, bool unpac
 }
 
 void Copies::unpack_within_gpu(const Region& to, Packed from, int64_t bytes) {
-  // The driver copes better with odd addresses, and is a little quicker for one large copy.
+  // The driver copes better with odd addresses.
   const bool suits =
       to.context != nullptr && to.dense() && device::widest_unit(to.lowest() | from.address | bytes) == 16;
-  if (suits && !list_ && (bytes < large_copy || !busy_.empty())) {
+  if (suits && !list_) {
     if (const auto* kernels = device::Kernels::in(*to.context)) list_ = std::make_unique<device::CopyList>(*kernels);
   }
   if (!suits || !list_ || &list_->context() != to.context) return unpack(to, from, bytes);
