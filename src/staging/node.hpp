@@ -35,8 +35,6 @@ struct alignas(64) Offer {
 
   std::atomic<State> state;
   int tag;
-  /// Set by the receiver of a loan, if it had to open the allocation or declined it.
-  bool started_slowly;
   uint64_t channel;
   uint64_t sequence;
   /// How many really empty messages the sender had sent on this channel and tag.
@@ -44,6 +42,8 @@ struct alignas(64) Offer {
   int64_t bytes;
   /// Within the sender's arena, or within the shared file once it is spilled.
   uint64_t offset;
+  /// Set by the receiver of a loan, if it had to open the allocation or declined it.
+  bool started_slowly;
   device::Export exported;
 };
 

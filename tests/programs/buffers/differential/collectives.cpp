@@ -233,7 +233,9 @@ void reducing_collective(Pass& pass) {
   // The standard leaves open what these calls do to the rest of the buffer.
   const bool defined = !(kind == 3 && pass.rank == 0) && !((kind == 4 || kind == 5) && sides.in_place);
   void* result = pass.allocate(type, total, defined);
-  void* from = sides.in_place && (kind != 1 || sides.is_root) ? MPI_IN_PLACE : operand;
+  // MPICH 4.0 crashes where a root other than the first rank reduces over 2 KiB in place.
+  const bool root_may = sides.is_root && (MPI_VERSION < 4 || sides.root == 0);
+  void* from = sides.in_place && (kind != 1 || root_may) ? MPI_IN_PLACE : operand;
   Counts counts;
   for (int rank = 0; rank < pass.size; ++rank) counts.push_back(count + rank % 2);
   if (kind == 0) pass.collective("Allreduce", from, result, Count{count}, type, op, pass.comm);
