@@ -74,10 +74,10 @@ Imports::Mapping Imports::open(int owner, const Export& place, const Context& co
   std::erase_if(entries_, [&](const Entry& entry) { return entry.owner == owner && overlap(entry.exported, place); });
   ++openings_;
   const Mapping start = map_allocation(place, context);
-  if (place.allocation_bytes <= limit_) {
+  if (place.bytes_held() <= limit_) {
     entries_.push_front({owner, &context, place, start});
     size_t total = 0;
-    std::erase_if(entries_, [&](const Entry& entry) { return (total += entry.exported.allocation_bytes) > limit_; });
+    std::erase_if(entries_, [&](const Entry& entry) { return (total += entry.exported.bytes_held()) > limit_; });
   }
   return within(start);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <list>
@@ -19,6 +20,9 @@ struct Export {
   Address allocation_start;
   size_t allocation_bytes;
   Address address;
+
+  /// The GPU memory that stays in use while it is open. Small allocations lie in blocks, which are opened whole.
+  [[nodiscard]] size_t bytes_held() const { return std::max(allocation_bytes, size_t{2} << 20); }
 };
 
 /// Nothing for memory that CUDA IPC cannot share: pools, virtual memory mappings and managed memory.

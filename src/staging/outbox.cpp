@@ -170,7 +170,7 @@ bool Outbox::lend(int slot, int member, const Region& region, size_t largest_all
     log::explain_once("export", "a buffer goes through host memory: CUDA IPC shares only memory from cudaMalloc");
     return false;
   }
-  if (exported->allocation_bytes > largest_allocation || !start_spiller()) return false;
+  if (exported->bytes_held() > largest_allocation || !start_spiller()) return false;
   self_.offers[slot].exported = *exported;
   slots_[slot] = {.context = region.context, .lent = true};
   return true;

@@ -118,9 +118,10 @@ def test_a_full_pool_neither_grows_nor_waits(mpi):
     assert 0 < figure("pinned", scenarios(mpi, names, fake_gpus(), flags=["--pool-limit=8MiB"])) <= 8 << 20
 
 
-def test_imports_stay_within_their_limit():
-    result = scenarios(OPENMPI, ["many_allocations"], fake_gpus(), {"GPURUN_BUFFERS_IPC_CACHE": "5MiB"})
-    assert figure("imported", result) == 2 * LARGE
+@pytest.mark.parametrize(("scenario", "size"), [("many_allocations", LARGE), ("many_small_allocations", MIDDLE)])
+def test_imports_stay_within_their_limit(scenario, size):
+    result = scenarios(OPENMPI, [scenario], fake_gpus(), {"GPURUN_BUFFERS_IPC_CACHE": "5MiB"})
+    assert figure("imported", result) == 2 * size
 
 
 def test_a_column_costs_its_own_size(tmp_path):

@@ -237,7 +237,9 @@ void reducing_collective(Pass& pass) {
   const bool root_may = sides.is_root && (MPI_VERSION < 4 || sides.root == 0);
   void* from = sides.in_place && (kind != 1 || root_may) ? MPI_IN_PLACE : operand;
   Counts counts;
-  for (int rank = 0; rank < pass.size; ++rank) counts.push_back(count + rank % 2);
+  // In place, MPICH 4.0 aborts where a large block overlaps the start of the buffer, to which it moves.
+  const bool uneven = MPI_VERSION < 4 || !sides.in_place;
+  for (int rank = 0; rank < pass.size; ++rank) counts.push_back(count + (uneven ? rank % 2 : 0));
   if (kind == 0) pass.collective("Allreduce", from, result, Count{count}, type, op, pass.comm);
   if (kind == 1) pass.collective("Reduce", from, result, Count{count}, type, op, sides.root, pass.comm);
   if (kind == 2) pass.collective("Scan", from, result, Count{count}, type, op, pass.comm);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 
 #include "programs/buffers/scenarios/scenario.hpp"
 
@@ -73,4 +74,13 @@ SCENARIO(small_sends_from_new_buffers) {
     pass_small(ints, false);
     EXPECT(ints.count_from(round));
   }
+}
+
+SCENARIO(many_small_allocations) {
+  std::list<Ints> all;
+  for (int round = 0; round < 6; ++round) {
+    pass_small(all.emplace_back(middle, rank == 0 ? round : -9), false);
+    EXPECT(all.back().count_from(round));
+  }
+  if (rank == 1) std::printf("imported %zu\n", stand_in_figure("fake_cuda_imported_bytes"));
 }
