@@ -150,10 +150,7 @@ int post_receive(const Message& message, MPI_Request* request) {
   const Nested nested;
   Communicator* named = named_for(message);
   const int code = GPURUN_RECEIVE(Irecv, message, message.rank, message.tag, message.comm, request);
-  if (code != MPI_SUCCESS || named == nullptr) return code;
-  Operation& operation = operations.add(*request, Operation::Role::receive, false, named);
-  operation.message = message;
-  operations.list(operation);
+  if (code == MPI_SUCCESS && named != nullptr) operations.list(track(*request, false, message, named, nullptr));
   return code;
 }
 
