@@ -13,9 +13,9 @@ SOUND_MPI = {"OMPI_MCA_osc": "sm", "MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE": 0}
 MESSAGE_SCENARIOS = [
     "receiver_without_cuda",
     "each_size",
+    "address_used_again",  # It counts open allocations, so it comes before any small one is lent.
     "halo_on_an_open_line",
     "receiver_waits_in_another_call",
-    "address_used_again",
     "order_is_kept",
     "receives_fill_each_others_holes",
     "requests_freed_early",

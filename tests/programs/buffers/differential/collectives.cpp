@@ -233,12 +233,17 @@ void reducing_collective(Pass& pass) {
   // The standard leaves open what these calls do to the rest of the buffer.
   const bool defined = !(kind == 3 && pass.rank == 0) && !((kind == 4 || kind == 5) && sides.in_place);
   void* result = pass.allocate(type, total, defined);
+  int type_size = 0;
+  MPI_Type_size(type, &type_size);
+  const auto mpich_has_over = [&](int64_t bytes, int elements) {
+    return MPI_VERSION >= 4 && int64_t{type_size} * elements > bytes;
+  };
   // MPICH 4.0 crashes where a root other than the first rank reduces over 2 KiB in place.
-  const bool root_may = sides.is_root && (MPI_VERSION < 4 || sides.root == 0);
+  const bool root_may = sides.is_root && (sides.root == 0 || !mpich_has_over(2 << 10, count));
   void* from = sides.in_place && (kind != 1 || root_may) ? MPI_IN_PLACE : operand;
   Counts counts;
   // In place, MPICH 4.0 aborts where a large block overlaps the start of the buffer, to which it moves.
-  const bool uneven = MPI_VERSION < 4 || !sides.in_place;
+  const bool uneven = !sides.in_place || !mpich_has_over(256 << 10, total);
   for (int rank = 0; rank < pass.size; ++rank) counts.push_back(count + (uneven ? rank % 2 : 0));
   if (kind == 0) pass.collective("Allreduce", from, result, Count{count}, type, op, pass.comm);
   if (kind == 1) pass.collective("Reduce", from, result, Count{count}, type, op, sides.root, pass.comm);

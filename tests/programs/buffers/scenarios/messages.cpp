@@ -76,13 +76,12 @@ SCENARIO(receiver_without_cuda) {
 }
 
 SCENARIO(address_used_again) {
-  const size_t imported_before = stand_in_figure("fake_cuda_imported_bytes");
   for (int round = 0; round < 6; ++round) {
     const Ints ints(large, rank == 0 ? round : -1);
     pass_on(ints, large);
     EXPECT(ints.count_from(round));
   }
-  EXPECT(stand_in_figure("fake_cuda_imported_bytes") <= imported_before + 2 * sizeof(int) * large);
+  EXPECT(stand_in_figure("fake_cuda_imported_bytes") <= 2 * sizeof(int) * large);
 }
 
 SCENARIO(many_allocations) {
