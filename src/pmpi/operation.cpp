@@ -9,7 +9,7 @@ void Operations::erase(Operation& operation) {
   unlist(operation);
   std::destroy_at(&operation);
   new (&operation) Operation;
-  if (table_.size() > 2 * in_use_ + unused_allowance) drop_unused();
+  limit_unused();
 }
 
 void Operations::drop_unused() {

@@ -89,7 +89,7 @@ class Operations {
     receive.in_use = false;
     --in_use_;
     unlist(receive);
-    if (table_.size() > 2 * in_use_ + unused_allowance) drop_unused();
+    limit_unused();
   }
   /// Lets go of the communicators that only such entries hold.
   void drop_unused();
@@ -119,6 +119,10 @@ class Operations {
 
  private:
   static constexpr size_t unused_allowance = 1024;
+
+  void limit_unused() {
+    if (table_.size() > 2 * in_use_ + unused_allowance) drop_unused();
+  }
 
   /// MPIs reuse handles, so entries outlast their requests. That spares each host receive an insertion and a removal.
   std::unordered_map<MPI_Request, Operation> table_;

@@ -95,7 +95,7 @@ bool Outbox::place(int slot, int member, const Region& region, bool blocking) {
   const bool time_sliced = Node::time_sliced(*region.context);
   if (bytes <= sent_eagerly) {
     // A blocking send would stand still for as long as it gives the receiver to come.
-    const bool lends = !blocking && !time_sliced && has_arena(*region.context) && credit_.allows_loan();
+    const bool lends = !blocking && !time_sliced && arena_ranges(*region.context) != nullptr && credit_.allows_loan();
     return (lends && lend(slot, member, region, options().ipc_cache)) || put_in_arena(slot, region);
   }
   // An allocation that the receiver cannot keep open is opened anew for each message, so that comes last.
@@ -116,15 +116,15 @@ std::optional<int> Outbox::free_slot() {
   return unused_.empty() ? std::nullopt : std::optional(unused_.back());
 }
 
-bool Outbox::has_arena(const Context& context) {
+device::FreeList* Outbox::arena_ranges(const Context& context) {
   if (!std::exchange(arena_tried_, true)) open_arena(context);
-  return arena_ranges_.has_value();
+  return arena_ranges_ ? &*arena_ranges_ : nullptr;
 }
 
-bool Outbox::open_arena(const Context& context) {
+void Outbox::open_arena(const Context& context) {
   if (!options().shared_memory) {
     log::explain_once("arena", "shared pinned memory is not used: buffers.shared_memory is off");
-    return false;
+    return;
   }
   constexpr size_t step = size_t{64} << 10;
   // The rest of the limit is for staging, and for the arenas of the ranks that send to this one.
@@ -137,7 +137,7 @@ bool Outbox::open_arena(const Context& context) {
       if (device::PinnedPool::shared().pin(mapping.get(), bytes, context)) {
         arena_ = mapping.release();
         arena_ranges_.emplace(self_.arena_bytes = bytes);
-        return true;
+        return;
       }
       node_.file().discard(Node::arena_offset(node_.self()), bytes);
     }
@@ -145,12 +145,12 @@ bool Outbox::open_arena(const Context& context) {
     reason = failure.what();
   }
   log::explain_once("arena", "shared pinned memory is not used: " + reason);
-  return false;
 }
 
 bool Outbox::put_in_arena(int slot, const Region& region) {
-  if (region.bytes() > static_cast<int64_t>(Node::largest_arena) || !has_arena(*region.context)) return false;
-  const auto offset = arena_ranges_ ? arena_ranges_->take(region.bytes()) : std::nullopt;
+  if (region.bytes() > static_cast<int64_t>(Node::largest_arena)) return false;
+  device::FreeList* ranges = arena_ranges(*region.context);
+  const auto offset = ranges != nullptr ? ranges->take(region.bytes()) : std::nullopt;
   if (!offset) return false;
   copy_out(region, arena_ + *offset);
   slots_[slot].arena_offset = offset;

@@ -51,8 +51,9 @@ class Outbox {
   bool place(int slot, int member, const Region& region, bool blocking);
   bool put_in_arena(int slot, const Region& region);
   bool lend(int slot, int member, const Region& region, size_t largest_allocation);
-  bool has_arena(const Context& context);
-  bool open_arena(const Context& context);
+  /// Null where no arena is to be had.
+  device::FreeList* arena_ranges(const Context& context);
+  void open_arena(const Context& context);
   void take_back(int slot);
   /// Only the thread that calls the MPI may use the arena.
   void move_to_host(int slot, Offer::State from, bool tries_arena);
