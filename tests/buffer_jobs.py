@@ -7,8 +7,9 @@ from harness import BUILD, GPURUN, run
 
 PROGRAMS = BUILD / "tests/programs/buffers"
 # On host memory too, Open MPI 4's other one-sided component crashes in MPI_Compare_and_swap, and MPICH 4.0 fails where
-# it cuts an MPI_Allgatherv into pieces.
-SOUND_MPI = {"OMPI_MCA_osc": "sm", "MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE": 0}
+# it cuts an MPI_Allgatherv into pieces. It can also hang in MPI_Finalize after using TCP, which UCX picks even within
+# a node where ranks cannot read each other's memory.
+SOUND_MPI = {"OMPI_MCA_osc": "sm", "MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE": 0, "UCX_TLS": "^tcp"}
 
 MESSAGE_SCENARIOS = [
     "receiver_without_cuda",

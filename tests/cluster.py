@@ -51,6 +51,7 @@ class Cluster:
             "OMPI_MCA_btl_tcp_if_include": "eth0",
             "OMPI_MCA_oob_tcp_if_include": "eth0",
             "UCX_NET_DEVICES": "eth0",
+            "UCX_TLS": None,
         }
 
     def on(self, host):
