@@ -130,9 +130,11 @@ int initialise(Proceed proceed) {
 int finalise(Proceed proceed) {
   staging::check_gpu_use();
   finish_abandoned();
+  // While their owners are sure to be there.
   device::Imports::shared().close_all();
-  // Libraries still communicate in here, from the callbacks of their attributes.
+  // Libraries still communicate in here, from the callbacks of their attributes, which may open more.
   const int code = proceed();
+  device::Imports::shared().close_all();
   session.finalised = true;
   staging::traffic::report();
   return code;

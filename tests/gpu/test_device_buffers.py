@@ -73,7 +73,7 @@ def test_scenarios(mpi, flags):
         [*MEMORY_SCENARIOS, "column_of_a_huge_matrix", "over_two_gibibytes", "pool_runs_out", "refusals"],
         flags=flags,
     )
-    scenarios(mpi, ["threads_at_once"], flags=flags)
+    scenarios(mpi, ["threads_at_once", "message_inside_finalize"], flags=flags)
     scenarios(mpi, LOAN_SCENARIOS, {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}, flags=flags)
     scenarios(mpi, ["reductions_repeat_their_bits"], ranks=4, flags=flags)
 

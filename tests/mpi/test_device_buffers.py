@@ -46,6 +46,11 @@ def test_small_sends_are_lent_where_that_pays(mpi, scenario, layers, loans, tmp_
     assert bytes_by_path(report).items() >= {"ipc": loans * MIDDLE, "shared_memory": (206 - loans) * MIDDLE}.items()
 
 
+def test_allocations_are_closed_once_the_mpi_has_ended(mpi):
+    result = scenarios(mpi, ["message_inside_finalize"], fake_gpus())
+    assert (figure("inside", result), figure("afterwards", result)) == (LARGE, 0)
+
+
 def test_a_root_runs_ahead_of_three_others(mpi):
     scenarios(mpi, ["small_broadcasts_wait_for_nobody", "messages_move_during_a_vote"], fake_gpus(2), MPS, ranks=4)
 

@@ -93,6 +93,25 @@ SCENARIO(many_allocations) {
   if (rank == 1) std::printf("imported %zu\n", stand_in_figure("fake_cuda_imported_bytes"));
 }
 
+// Libraries clean up from the callback of an attribute, which MPI_Finalize calls first.
+SCENARIO(message_inside_finalize) {
+  static constexpr auto show_imports = [](const char* when) {
+    if (rank == 1) std::printf("%s %zu\n", when, stand_in_figure("fake_cuda_imported_bytes"));
+  };
+  const auto clean_up = [](MPI_Comm, int, void*, void*) {
+    const Ints ints(large, rank == 0 ? 7 : -1);
+    pass_on(ints, large);
+    EXPECT(ints.count_from(7));
+    show_imports("inside");
+    return MPI_SUCCESS;
+  };
+  pass_on(Ints(large, 0), large);
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+  std::atexit([] { show_imports("afterwards"); });
+}
+
 // More than the bypass has slots for, with empty ones between, completed last to first.
 SCENARIO(order_is_kept) {
   constexpr int messages = 900;
