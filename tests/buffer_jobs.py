@@ -32,6 +32,12 @@ MESSAGE_SCENARIOS = [
     "messages_move_during_a_vote",
     "empty_messages_on_countless_tags",
 ]
+LATE_WRITE_SCENARIOS = [
+    "a_loan_waits_for_a_late_copy",
+    "a_loan_waits_for_a_late_memset",
+    "a_collective_waits_for_a_late_copy",
+    "a_collective_waits_for_a_late_memset",
+]
 MEMORY_SCENARIOS = [
     "driver_is_not_started",
     "every_kind_of_memory",

@@ -52,7 +52,6 @@ Context::Context(CUcontext handle) : handle_(handle) {
   std::ranges::copy(uuid.bytes, uuid_.begin());
   under_mps_ = driver().cuDeviceGetAttribute(&mps, mps_enabled, gpu) == CUDA_SUCCESS && mps != 0;
   GPURUN_CUDA(cuStreamCreate, &stream_, CU_STREAM_DEFAULT);
-  GPURUN_CUDA(cuEventCreate, &event_, CU_EVENT_DISABLE_TIMING);
 }
 
 Context* Context::owning(Address address) {
@@ -95,14 +94,20 @@ void Context::wait() const {
   GPURUN_CUDA(cuStreamSynchronize, stream_);
 }
 
-bool Context::settle() const {
+bool Context::settle(Address memory) const {
   // gpurun's own last work counts too, and for a moment longer than its flag says.
   constexpr int looks = 12;
   const Scope scope(*this);
   for (int look = 0; look < looks; ++look) {
-    if (driver().cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS) return true;
+    if (driver().cuStreamQuery(CU_STREAM_LEGACY) != CUDA_SUCCESS) continue;
+    // The query may miss the end of a cudaMemcpy that has returned.
+    GPURUN_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+    return true;
   }
-  GPURUN_CUDA(cuEventRecord, event_, stream_);
+  // Synchronising a busy default stream would wait for the program's other streams too. Real work on gpurun's stream
+  // waits for the default stream alone, which an event there need not.
+  char byte = 0;
+  GPURUN_CUDA(cuMemcpyAsync, reinterpret_cast<Address>(&byte), memory, 1, stream_);
   wait();
   return false;
 }

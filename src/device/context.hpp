@@ -43,9 +43,9 @@ class Context {
   [[nodiscard]] bool under_mps() const { return under_mps_; }
 
   void wait() const;
-  /// Waits for what the default stream holds now, so that another process may touch the memory.
-  /// True if there was nothing to wait for.
-  bool settle() const;  // NOLINT(modernize-use-nodiscard)
+  /// Waits for what the default stream holds now, so that another process may touch `memory`.
+  /// True if the stream looked idle.
+  bool settle(Address memory) const;  // NOLINT(modernize-use-nodiscard)
 
   /// Device memory for work queued on the stream while `scratch_mutex` is held. Needs a Scope.
   Address scratch(size_t bytes);
@@ -54,7 +54,6 @@ class Context {
  private:
   CUcontext handle_;
   CUstream stream_{};
-  CUevent event_{};
   Uuid uuid_{};
   bool under_mps_ = false;
   CUdeviceptr scratch_ = 0;

@@ -24,8 +24,6 @@ namespace gpurun::device {
   X(cuDevicePrimaryCtxGetState)    \
   X(cuDevicePrimaryCtxRelease)     \
   X(cuDevicePrimaryCtxRetain)      \
-  X(cuEventCreate)                 \
-  X(cuEventRecord)                 \
   X(cuGetErrorName)                \
   X(cuIpcCloseMemHandle)           \
   X(cuIpcGetMemHandle)             \

@@ -21,9 +21,9 @@ constexpr int longest_pause = 1024;
 constexpr auto spin_time = 50us;
 
 // A failure shows again when the call is staged.
-bool settle(const Context& context) {
+bool settle(const Context& context, const Ballot& own) {
   try {
-    context.settle();
+    context.settle(own.receive.address);
     return true;
   } catch (const device::DriverError&) {
     return false;
@@ -74,7 +74,7 @@ bool Meeting::vote(const Ballot& ballot, Context& context, Idle idle) {
   }
   answer(own().vote, call_, true);
   // While the chair counts. The first rank may turn out to be the only worker, whose kernel waits by itself.
-  const bool settled = rank_ != 0 && settle(context);
+  const bool settled = rank_ != 0 && settle(context, ballot);
   if (!says_yes(board_.seats[ballot.call.chair].vote, idle)) return false;
   for (size_t rank = 0; rank < ballots_.size(); ++rank) ballots_[rank] = board_.seats[rank].ballot;
   return work(context, settled, idle);
@@ -111,8 +111,8 @@ void Meeting::learn_from(Clock::duration taken) {
 bool Meeting::work(Context& context, bool settled, Idle idle) {
   GroupWork work(ballots_, rank_, context);
   unable_ = !work.prepare();
-  if (!all_say_yes(&Board::Seat::ready, !unable_ && (settled || work.works_alone() || settle(context)), idle))
-    return false;
+  const bool ready = !unable_ && (settled || work.works_alone() || settle(context, ballots_[rank_]));
+  if (!all_say_yes(&Board::Seat::ready, ready, idle)) return false;
   // All members are in this call now, so none needs the MPI to make progress.
   const auto yield = [] { std::this_thread::yield(); };
   try {

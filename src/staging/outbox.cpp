@@ -71,7 +71,7 @@ std::optional<Outbox::Offered> Outbox::offer(int member, const Envelope& envelop
   // Asking about the default stream takes about as long as the marker's way, so the two overlap. But the receiver
   // must not be left to wait for a program that keeps its stream busy.
   const bool settles_late = stream_was_idle_;
-  if (slots_[*slot].lent && !settles_late) stream_was_idle_ = region.context->settle();
+  if (slots_[*slot].lent && !settles_late) stream_was_idle_ = region.context->settle(region.lowest());
   unused_.pop_back();
   used_.push_back(*slot);
 
@@ -180,7 +180,7 @@ void Outbox::hand_over(Loan loan) {
   auto& state = self_.offers[loan].state;
   if (state != State::settling) return;
   try {
-    stream_was_idle_ = slots_[loan].context->settle();
+    stream_was_idle_ = slots_[loan].context->settle(self_.offers[loan].exported.address);
     state = State::on_gpu;
   } catch (const device::DriverError&) {
     state = State::failed;

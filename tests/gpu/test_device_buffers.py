@@ -2,10 +2,19 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, SOUND_MPI, bytes_by_path, differential, scenarios
+from buffer_jobs import (
+    LATE_WRITE_SCENARIOS,
+    MEMORY_SCENARIOS,
+    MESSAGE_SCENARIOS,
+    SOUND_MPI,
+    bytes_by_path,
+    differential,
+    scenarios,
+)
 from harness import BUILD, MPIS, OPENMPI5, ROOT, gpurun, run
 
 pytestmark = pytest.mark.usefixtures("real_gpu")
@@ -67,7 +76,7 @@ def test_auto_stages_what_a_cuda_aware_mpi_gets_wrong(cuda_aware):
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
 def test_scenarios(mpi, flags):
-    scenarios(mpi, MESSAGE_SCENARIOS, flags=flags)
+    scenarios(mpi, [*MESSAGE_SCENARIOS, *LATE_WRITE_SCENARIOS], flags=flags)
     scenarios(
         mpi,
         [*MEMORY_SCENARIOS, "column_of_a_huge_matrix", "over_two_gibibytes", "pool_runs_out", "refusals"],
@@ -86,3 +95,14 @@ def test_differential(mpi, ranks, flags, tmp_path):
     )
     print(bytes_by_path(report))
     assert ranks == 1 or all(bytes_by_path(report).values())
+
+
+def test_jobs_that_crowd_one_gpu_are_right(mpi):
+    """A rank's turn on the GPU is then long in coming, so a wait that gpurun has left out shows."""
+
+    def job(_):
+        differential(mpi, 4, 400000, PROGRAMS_A_RUN, elements=800000, timeout=600)
+        scenarios(mpi, LATE_WRITE_SCENARIOS)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(job, range(3)))

@@ -4,7 +4,16 @@ import re
 
 import pytest
 
-from buffer_jobs import MEMORY_SCENARIOS, MESSAGE_SCENARIOS, PROGRAMS, bytes_by_path, figure, job, scenarios
+from buffer_jobs import (
+    LATE_WRITE_SCENARIOS,
+    MEMORY_SCENARIOS,
+    MESSAGE_SCENARIOS,
+    PROGRAMS,
+    bytes_by_path,
+    figure,
+    job,
+    scenarios,
+)
 from harness import MPIS, fake_gpus, gpurun, run
 
 OPENMPI = MPIS["openmpi"]
@@ -22,6 +31,14 @@ def test_the_crash_and_the_cure(mpi):
 @pytest.mark.parametrize(("gpus", "layer"), [(1, {}), (1, MPS), (4, {})], ids=["in turns", "MPS", "a GPU each"])
 def test_messages_keep_their_meaning(mpi, gpus, layer):
     scenarios(mpi, MESSAGE_SCENARIOS, fake_gpus(gpus), layer)
+
+
+@pytest.mark.parametrize("scenario", LATE_WRITE_SCENARIOS)
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_no_rank_touches_memory_that_its_owners_default_stream_has_yet_to_write(scenario, gpus, tmp_path):
+    report = tmp_path / "report.json"
+    scenarios(OPENMPI, [scenario], fake_gpus(gpus), flags=[f"--report={report}"])
+    assert bytes_by_path(report)["ipc" if "loan" in scenario else "kernel"] >= 11 * LARGE
 
 
 def test_a_loan_does_not_hold_up_a_host_message_that_needs_its_sender(mpi):

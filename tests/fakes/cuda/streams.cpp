@@ -1,4 +1,5 @@
 // Streams, and the copies and kernels that are queued on them.
+#include <algorithm>
 #include <cstring>
 #include <string>
 
@@ -107,9 +108,12 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return call_in_context(__func__, [&] { run_queued(resolve(stream)); });
 }
 
+// It assumes the worst: that a query does not see a copy whose call has returned.
 CUresult cuStreamQuery(CUstream stream) {
-  return call_in_context(__func__,
-                         [&] { return resolve(stream)->queued.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+  return call_in_context(__func__, [&] {
+    const CUstream_st& asked = *resolve(stream);
+    return asked.queued.size() == asked.overlooked ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
 }
 
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr flag, cuuint32_t value, unsigned) {
@@ -123,12 +127,15 @@ CUresult cuCtxSynchronize() {
   return call_in_context(__func__, [&] { drain(current_context()); });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  return call_in_context(__func__, [&] { *event = nullptr; });
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  return call_in_context(__func__, [&] { return enqueue(stream, [=] { function(argument); }); });
 }
 
-CUresult cuEventRecord(CUevent, CUstream stream) {
-  return call_in_context(__func__, [&] { return enqueue(stream, [] {}); });
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+  return call_in_context(__func__, [&] {
+    return enqueue(stream,
+                   [=] { std::fill_n(reinterpret_cast<unsigned*>(reach(to, count * sizeof value)), count, value); });
+  });
 }
 
 // The real call returns once it has read the host's bytes, which may be before they arrive.
@@ -136,8 +143,11 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return call_in_context(__func__, [&] {
     run_queued(resolve(nullptr));
     if (bytes > size_t{64} << 10) return copy(to, reinterpret_cast<CUdeviceptr>(from), bytes);
-    enqueue(nullptr, [to, data = std::string(static_cast<const char*>(from), bytes)] {
+    CUstream stream = resolve(nullptr);
+    ++stream->overlooked;
+    enqueue(stream, [stream, to, data = std::string(static_cast<const char*>(from), bytes)] {
       std::memcpy(reach(to, data.size()), data.data(), data.size());
+      --stream->overlooked;
     });
   });
 }

@@ -31,6 +31,7 @@ foreach abi, mpi_dep : mpi_deps
     'scenarios-' + abi,
     files(
       'scenarios/collectives.cpp',
+      'scenarios/default_stream.cpp',
       'scenarios/loans.cpp',
       'scenarios/main.cpp',
       'scenarios/memory.cpp',
