@@ -100,7 +100,7 @@ bool Context::settle(Address memory) const {
   const Scope scope(*this);
   for (int look = 0; look < looks; ++look) {
     if (driver().cuStreamQuery(CU_STREAM_LEGACY) != CUDA_SUCCESS) continue;
-    // The query may miss the end of a cudaMemcpy that has returned.
+    // In case the query misses the end of a cudaMemcpy that has returned.
     GPURUN_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
     return true;
   }
