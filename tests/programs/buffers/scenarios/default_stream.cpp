@@ -20,29 +20,26 @@ void set_late(const Ints& ints, int value) {
   GPU_CALL(cuCtxPopCurrent, nullptr);
 }
 
-/// `share` must bring the last rank's memory to the first. A write follows both idle and busy rounds.
-void share_late_writes(void (*write)(const Ints&, int), void (*share)(const Ints&)) {
+/// `share` must bring the writer's memory to the others. A write follows both idle and busy rounds.
+void share_late_writes(int writer, void (*write)(const Ints&, int), void (*share)(const Ints&)) {
   const Ints ints(large, -large);
   int value = 0;
   ints.write(std::vector(head, value));
   for (int round = 0; round < 12; ++round) {
     if (round % 4 >= 2) value = round;
-    if (rank == ranks - 1 && value == round) write(ints, value);
+    if (rank == writer && value == round) write(ints, value);
     share(ints);
     EXPECT(ints.read<int>(0, head) == std::vector(head, value));
   }
 }
 
-void send(const Ints& ints) {
-  rank == 1 ? MPI_Send(ints.data(), large, MPI_INT, 0, 0, MPI_COMM_WORLD)
-            : MPI_Recv(ints.data(), large, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-}
-
+void send(const Ints& ints) { pass_on(ints, large); }
 void reduce(const Ints& ints) { MPI_Allreduce(MPI_IN_PLACE, ints.data(), large, MPI_INT, MPI_MAX, MPI_COMM_WORLD); }
 
 }  // namespace
 
-SCENARIO(a_loan_waits_for_a_late_copy) { share_late_writes(copy_late, send); }
-SCENARIO(a_loan_waits_for_a_late_memset) { share_late_writes(set_late, send); }
-SCENARIO(a_collective_waits_for_a_late_copy) { share_late_writes(copy_late, reduce); }
-SCENARIO(a_collective_waits_for_a_late_memset) { share_late_writes(set_late, reduce); }
+SCENARIO(a_loan_waits_for_a_late_copy) { share_late_writes(0, copy_late, send); }
+SCENARIO(a_loan_waits_for_a_late_memset) { share_late_writes(0, set_late, send); }
+// The first rank runs the kernel, which follows its own writes anyway.
+SCENARIO(a_collective_waits_for_a_late_copy) { share_late_writes(1, copy_late, reduce); }
+SCENARIO(a_collective_waits_for_a_late_memset) { share_late_writes(1, set_late, reduce); }
