@@ -179,7 +179,8 @@ def test_selecting_by_local_rank_needs_shared_and_piling_on_one_gpu_gets_one_war
         arguments = ["--launcher", mpi.launcher, "--oversubscribe", "-n", "3", "--visible", visible, *program]
         return gpurun(arguments, NOTHING_INHERITED, fake_gpus(), mpi.env)
 
-    assert "invalid device ordinal" in job("mask", "by-local-rank").stderr
+    masked = job("mask", "by-local-rank")
+    assert masked.returncode != 0 and "invalid device ordinal" in masked.stderr
     spread, piled = job("shared", "by-local-rank"), job("shared")
     assert spread.stdout == piled.stdout == "sum 3\n" * 3
     assert "gpurun:" not in spread.stderr

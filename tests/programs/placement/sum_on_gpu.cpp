@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "programs/buffers/gpu.hpp"
+#include "programs/fail_job.hpp"
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
@@ -20,7 +21,7 @@ int main(int argc, char** argv) {
   const int device = argc > 1 && std::string_view(argv[1]) == "by-local-rank" ? local_rank : 0;
   if (device >= gpu::count()) {
     std::fprintf(stderr, "invalid device ordinal\n");
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    fail_job();
   }
   gpu::select(device);
   const gpu::Memory number(gpu::Kind::plain, sizeof(int), device);

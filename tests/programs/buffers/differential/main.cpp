@@ -8,6 +8,7 @@
 #include <array>
 
 #include "programs/buffers/differential/pass.hpp"
+#include "programs/fail_job.hpp"
 
 namespace {
 
@@ -58,7 +59,7 @@ int main(int argc, char** argv) {
     if (has("no-windows") && programs[seed % programs.size()] == one_sided) continue;
     const auto expected = run(seed, false, most_elements);
     for (const std::string& line : expected) digest = digest * 31 + std::hash<std::string>{}(line);
-    if (!host_only && !agree(expected, run(seed, true, most_elements), rank)) MPI_Abort(MPI_COMM_WORLD, 1);
+    if (!host_only && !agree(expected, run(seed, true, most_elements), rank)) fail_job();
   }
   MPI_Allreduce(MPI_IN_PLACE, &digest, 1, MPI_UNSIGNED_LONG_LONG, MPI_BXOR, MPI_COMM_WORLD);
   if (rank == 0) std::printf("%d programs agree, digest %016llx\n", count, digest);

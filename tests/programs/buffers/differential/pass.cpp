@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "programs/fail_job.hpp"
+
 namespace {
 
 int world_rank() {
@@ -77,7 +79,7 @@ int Pass::draw_count(int elements) {
 void Pass::give_up() const {
   for (const std::string& line : trace) std::fprintf(stderr, "rank %d: %s\n", world_rank(), line.c_str());
   std::fprintf(stderr, "rank %d: that call failed on %s memory\n", world_rank(), on_gpu_ ? "device" : "host");
-  MPI_Abort(MPI_COMM_WORLD, 1);
+  fail_job();
 }
 
 void Pass::fill(const gpu::Memory& memory) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "programs/buffers/gpu.hpp"
+#include "programs/fail_job.hpp"
 
 using gpu::Kind;
 using gpu::Memory;
@@ -32,7 +33,7 @@ inline std::map<std::string, void (*)()>& scenarios() {
 inline void expect(bool holds, const char* condition, const char* file, int line) {
   if (holds) return;
   std::fprintf(stderr, "rank %d: %s:%d: not so: %s\n", rank, file, line, condition);
-  MPI_Abort(MPI_COMM_WORLD, 1);
+  fail_job();
 }
 #define EXPECT(...) expect((__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
 
