@@ -99,13 +99,10 @@ bool Context::settle(Address memory) const {
   constexpr int looks = 12;
   const Scope scope(*this);
   for (int look = 0; look < looks; ++look) {
-    if (driver().cuStreamQuery(CU_STREAM_LEGACY) != CUDA_SUCCESS) continue;
-    // In case the query misses the end of a cudaMemcpy that has returned.
-    GPURUN_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
-    return true;
+    if (driver().cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS) return true;
   }
   // Synchronising a busy default stream would wait for the program's other streams too. Real work on gpurun's stream
-  // waits for the default stream alone, which an event there need not.
+  // waits for the default stream alone, which an event there does not.
   char byte = 0;
   GPURUN_CUDA(cuMemcpyAsync, reinterpret_cast<Address>(&byte), memory, 1, stream_);
   wait();

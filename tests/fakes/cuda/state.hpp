@@ -19,8 +19,6 @@ struct CUstream_st {
   CUcontext context;
   bool follows_default_stream;
   std::deque<std::function<void()>> queued;
-  /// How much of that cuStreamQuery does not see.
-  size_t overlooked = 0;
 };
 
 struct CUctx_st {

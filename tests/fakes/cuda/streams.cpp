@@ -108,12 +108,9 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return call_in_context(__func__, [&] { run_queued(resolve(stream)); });
 }
 
-// It assumes the worst: that a query does not see a copy whose call has returned.
 CUresult cuStreamQuery(CUstream stream) {
-  return call_in_context(__func__, [&] {
-    const CUstream_st& asked = *resolve(stream);
-    return asked.queued.size() == asked.overlooked ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
-  });
+  return call_in_context(__func__,
+                         [&] { return resolve(stream)->queued.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
 }
 
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr flag, cuuint32_t value, unsigned) {
@@ -143,11 +140,8 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return call_in_context(__func__, [&] {
     run_queued(resolve(nullptr));
     if (bytes > size_t{64} << 10) return copy(to, reinterpret_cast<CUdeviceptr>(from), bytes);
-    CUstream stream = resolve(nullptr);
-    ++stream->overlooked;
-    enqueue(stream, [stream, to, data = std::string(static_cast<const char*>(from), bytes)] {
+    enqueue(nullptr, [to, data = std::string(static_cast<const char*>(from), bytes)] {
       std::memcpy(reach(to, data.size()), data.data(), data.size());
-      --stream->overlooked;
     });
   });
 }
