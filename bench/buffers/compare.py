@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -101,6 +102,8 @@ def main() -> None:
     parser.add_argument("--largest", default=str(256 << 20), help="the largest message, in bytes")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the table and the plot")
     options = parser.parse_args()
+    # So that the MPS daemon is stopped at a batch job's time limit too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     host_calls = measure_host_calls()
     for times in measure_transfers(shlex.split(options.peer), options.ranks, options.largest, options.runs):
         write_table(times, host_calls, options.output / "performance.md")

@@ -1,5 +1,6 @@
 """The table and the plot of a comparison."""
 
+from itertools import product
 from math import inf, nan
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def target_met(work: str, size: int, mps: bool, lead: float) -> bool:
     return lead >= 2 if work == "allreduce" else lead > 1 or work == "window"
 
 
+def host_target_met(work: str, cuda: bool, added: float) -> bool:
+    if cuda:
+        return added <= 250 or work == "allreduce"
+    return added <= 50
+
+
 def sizes_of(times: Times, work: str) -> list[int]:
     return sorted({size for name, size, *_ in times if name == work})
 
@@ -56,8 +63,11 @@ def write_table(times: Times, host_calls: HostCalls, path: Path) -> None:
     lines += ["", "| Host calls | The MPI alone | No CUDA, heap | No CUDA, array | CUDA, heap | CUDA, array |"]
     lines.append("|---" * 6 + "|")
     for work in dict.fromkeys(work for work, *_ in host_calls):
-        added = [f"+{host_calls[work, cuda, mapped][1]:.0f}" for cuda in (False, True) for mapped in (False, True)]
-        lines.append(f"| {work} | {host_calls[work, False, False][0]:.0f} | {' | '.join(added)} |")
+        cells = []
+        for cuda, mapped in product((False, True), repeat=2):
+            added = host_calls[work, cuda, mapped][1]
+            cells.append(f"+{added:.0f}" if host_target_met(work, cuda, added) else f"**+{added:.0f}**")
+        lines.append(f"| {work} | {host_calls[work, False, False][0]:.0f} | {' | '.join(cells)} |")
     path.write_text("\n".join(lines) + "\n")
 
 
