@@ -38,7 +38,7 @@ def test_messages_keep_their_meaning(mpi, gpus, layer):
 def test_no_rank_touches_memory_that_its_owners_default_stream_has_yet_to_write(scenario, gpus, tmp_path):
     report = tmp_path / "report.json"
     scenarios(OPENMPI, [scenario], fake_gpus(gpus), flags=[f"--report={report}"])
-    assert bytes_by_path(report)["ipc" if "loan" in scenario else "kernel"] >= 11 * LARGE
+    assert bytes_by_path(report)["ipc" if "loan" in scenario else "kernel"] >= 12 * LARGE
 
 
 def test_a_loan_does_not_hold_up_a_host_message_that_needs_its_sender(mpi):

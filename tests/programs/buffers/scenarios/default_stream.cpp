@@ -33,7 +33,7 @@ void share_late_writes(int writer, void (*write)(const Ints&, int), void (*share
   }
 }
 
-void send(const Ints& ints) { pass_on(ints, large); }
+void send(const Ints& ints) { pass_on_patiently(ints, large); }
 void reduce(const Ints& ints) { MPI_Allreduce(MPI_IN_PLACE, ints.data(), large, MPI_INT, MPI_MAX, MPI_COMM_WORLD); }
 
 }  // namespace

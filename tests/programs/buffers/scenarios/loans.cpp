@@ -46,15 +46,14 @@ SCENARIO(small_sends_complete_before_their_receives_are_posted) {
 
 namespace {
 
-/// The sender looks at its request only when the receiver has the message, or only before it is posted.
-void pass_small(const Ints& ints, bool receiver_is_late) {
+/// The send is complete before its receive is posted.
+void pass_on_early(const Ints& ints) {
   MPI_Request request = MPI_REQUEST_NULL;
   if (rank == 0) MPI_Isend(ints.data(), middle, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-  if (receiver_is_late) MPI_Wait(&request, MPI_STATUS_IGNORE);
-  if (receiver_is_late) MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 1) pass_on(ints, middle);
   MPI_Barrier(MPI_COMM_WORLD);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 }  // namespace
@@ -63,7 +62,7 @@ SCENARIO(small_sends_from_one_buffer) {
   const Ints ints(middle, -9);
   for (int round = 0; round < 200; ++round) {
     if (rank == 0) ints.write(counting(middle, round));
-    pass_small(ints, round % 4 == 0);
+    round % 4 == 0 ? pass_on_early(ints) : pass_on_patiently(ints, middle);
     EXPECT(ints.count_from(round));
   }
 }
@@ -71,7 +70,7 @@ SCENARIO(small_sends_from_one_buffer) {
 SCENARIO(small_sends_from_new_buffers) {
   for (int round = 0; round < 200; ++round) {
     const Ints ints(middle, rank == 0 ? round : -9);
-    pass_small(ints, false);
+    pass_on_patiently(ints, middle);
     EXPECT(ints.count_from(round));
   }
 }
@@ -79,7 +78,7 @@ SCENARIO(small_sends_from_new_buffers) {
 SCENARIO(many_small_allocations) {
   std::list<Ints> all;
   for (int round = 0; round < 6; ++round) {
-    pass_small(all.emplace_back(middle, rank == 0 ? round : -9), false);
+    pass_on_patiently(all.emplace_back(middle, rank == 0 ? round : -9), middle);
     EXPECT(all.back().count_from(round));
   }
   if (rank == 1) std::printf("imported %zu\n", stand_in_figure("fake_cuda_imported_bytes"));

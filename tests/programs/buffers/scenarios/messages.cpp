@@ -24,7 +24,7 @@ void count_errors(MPI_Comm*, int*, ...) { ++handled; }
 SCENARIO(each_size) {
   for (const int count : {small, middle, large}) {
     const Ints ints(count, rank == 0 ? 7 : -1);
-    pass_on(ints, count);
+    count == large ? pass_on_patiently(ints, count) : pass_on(ints, count);
     EXPECT(ints.count_from(7));
   }
 }

@@ -59,6 +59,15 @@ inline void pass_on(const Memory& memory, int count, int tag = 0) {
             : MPI_Recv(memory.data(), count, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+/// The sender looks at its request only once the receiver has the message, so a slow receiver cannot lose a loan.
+inline void pass_on_patiently(const Memory& memory, int count) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Isend(memory.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  if (rank == 1) pass_on(memory, count);
+  MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 inline bool driver_is_loaded() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
 
 inline int class_of(int code) {
