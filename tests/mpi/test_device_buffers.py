@@ -116,7 +116,7 @@ def test_reductions_give_the_same_bits_in_every_run(gpus):
 )
 def test_each_path_falls_back_and_says_why_once(layer, paths, reason, tmp_path):
     report = tmp_path / "report.json"
-    result = scenarios(OPENMPI, ["each_size"], fake_gpus(), layer, flags=["--verbose", f"--report={report}"])
+    result = scenarios(OPENMPI, ["each_path"], fake_gpus(), layer, flags=["--verbose", f"--report={report}"])
     assert bytes_by_path(report).items() >= paths.items()
     assert not reason or result.stderr.count(reason) == 1
 

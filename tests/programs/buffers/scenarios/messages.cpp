@@ -24,8 +24,17 @@ void count_errors(MPI_Comm*, int*, ...) { ++handled; }
 SCENARIO(each_size) {
   for (const int count : {small, middle, large}) {
     const Ints ints(count, rank == 0 ? 7 : -1);
-    count == large ? pass_on_patiently(ints, count) : pass_on(ints, count);
+    pass_on(ints, count);
     EXPECT(ints.count_from(7));
+  }
+}
+
+// The paths that these take do not depend on timing.
+SCENARIO(each_path) {
+  for (const int count : {small, middle, large}) {
+    const Ints ints(count, rank == 0 ? count : -1);
+    count == large ? pass_on_patiently(ints, count) : pass_on(ints, count);
+    EXPECT(ints.count_from(count));
   }
 }
 
