@@ -2,28 +2,22 @@
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from peer_runs import BUILD, environment, output_of
 
-# It runs the command on this machine, under another host name.
-SSH = """#!/bin/sh
-while [ "${1#-}" != "$1" ]; do shift; done
-exec unshare --uts sh -c 'hostname "$1" && shift && exec sh -c "$*"' sh "$@"
-"""
+SSH = str(Path(__file__).resolve().parents[2] / "tests/fakes/ssh-by-name")
+MADE_UP_HOSTS = {
+    "OMPI_MCA_plm": "rsh",
+    "OMPI_MCA_plm_rsh_agent": SSH,
+    "PRTE_MCA_plm_ssh_agent": SSH,
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
 WITHOUT_NODE_PATHS = {"GPURUN_BUFFERS_SHARED_MEMORY": "false", "GPURUN_BUFFERS_IPC": "false"}
 COLLECTIVES = ["allreduce", "reduce", "reduce_scatter_block", "bcast", "allgather", "alltoall"]
 MESSAGES = ["ping_pong", "ring"]
-
-
-def made_up_hosts(folder: Path) -> dict[str, str]:
-    ssh = folder / "ssh"
-    ssh.write_text(SSH)
-    ssh.chmod(0o755)
-    chosen = {"plm": "rsh", "plm_rsh_agent": str(ssh), "btl_tcp_if_include": "lo", "oob_tcp_if_include": "lo"}
-    return {f"OMPI_MCA_{name}": value for name, value in chosen.items()} | {"PRTE_MCA_plm_ssh_agent": str(ssh)}
 
 
 def measure(link: str, calls: list[str], flags: list[str], env: dict[str, str], options: argparse.Namespace) -> None:
@@ -56,8 +50,8 @@ def main() -> None:
         return ["--host", ",".join(f"{host}:{ranks}" for host in hosts), "-n", str(2 * ranks)]
 
     print("link,call,bytes,device_us,host_us,ratio")
-    with tempfile.TemporaryDirectory() as folder, environment(options.mps) as env:
-        between = env if options.hosts else env | made_up_hosts(Path(folder))
+    with environment(options.mps) as env:
+        between = env if options.hosts else env | MADE_UP_HOSTS
         measure("network", COLLECTIVES, across(options.ranks), between, options)
         measure("network", MESSAGES, across(1), between, options)
         # The MPI's shared memory stands in for a fast network.
