@@ -4,12 +4,14 @@
 //
 // It prints each cell with its microseconds, the median of the slowest rank's times, or with "wrong".
 // A call of over 5 ms is timed once, and MATRIX_SLOW_REPEATS more times.
+// With MATRIX_PROFILE=libcupti.so, the first and the last rank print where in the driver their time went.
 #include <unistd.h>
 
 #include <memory>
 #include <sstream>
 #include <utility>
 
+#include "driver_profile.hpp"
 #include "matrix_calls.hpp"
 #include "programs/buffers/gpu.hpp"
 
@@ -89,6 +91,8 @@ class Matrix {
     for (size_t index = 0; index < input_.size(); ++index)
       input_[index] = static_cast<float>(1 + (index + size_t{17} * on_.rank) % 1021);
     input_on_gpu_.write(input_);
+    // The driver calls it until the process ends.
+    if (const char* cupti = std::getenv("MATRIX_PROFILE")) profile_ = new DriverProfile(cupti);
   }
   ~Matrix() {
     for (auto& [memory, buffers] : buffers_) buffers->free_windows();
@@ -104,8 +108,11 @@ class Matrix {
     if (cell.memory == "host") std::memcpy(found_.data(), on_.in, cell.room());
     if (cell.memory != "host") GPU_CALL(cuMemcpyDtoH, found_.data(), address_of(on_.in), cell.room());
     const bool is_wrong = slowest(std::memcmp(found_.data(), expected_.data(), cell.room()) != 0 ? 1 : 0) > 0;
+    const std::string name = cell.call + ":" + cell.memory + ":" + std::to_string(cell.bytes);
+    if (profile_ != nullptr && (on_.rank == 0 || on_.rank == on_.ranks - 1))
+      std::fprintf(stderr, "%s on rank %d:%s\n", name.c_str(), on_.rank, profile_->take().c_str());
     if (on_.rank != 0) return;
-    std::printf("%s:%s:%zu ", cell.call.c_str(), cell.memory.c_str(), cell.bytes);
+    std::printf("%s ", name.c_str());
     is_wrong ? std::printf("wrong\n") : std::printf("%.2f\n", seconds * 1e6);
     std::fflush(stdout);
   }
@@ -147,12 +154,15 @@ class Matrix {
   double median_seconds(const Cell& cell) {
     const auto call = calls_.at(cell.call);
     const bool is_fresh = cell.memory == "fresh";
-    const auto once = [&] {
+    const auto once = [&](DriverProfile* profile = nullptr) {
       if (is_fresh) take_buffers(cell), fill(cell, true);
       MPI_Barrier(MPI_COMM_WORLD);
+      if (profile != nullptr) profile->set_counting(true);
       const double began = MPI_Wtime();
       call(on_);
-      return MPI_Wtime() - began;
+      const double seconds = MPI_Wtime() - began;
+      if (profile != nullptr) profile->set_counting(false);
+      return seconds;
     };
     const auto in_epoch = [&](bool with_input, auto work) {
       fill(cell, with_input);
@@ -175,7 +185,7 @@ class Matrix {
       const int repeats = first > 5e-3 ? slow_repeats
                           : is_fresh   ? 2
                                        : std::clamp(static_cast<int>(seconds_a_cell / first), 4, 40);
-      std::generate_n(std::back_inserter(times), repeats, once);
+      std::generate_n(std::back_inserter(times), repeats, [&] { return once(profile_); });
     });
     MPI_Allreduce(MPI_IN_PLACE, times.data(), static_cast<int>(times.size()), MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     std::ranges::sort(times);
@@ -184,6 +194,7 @@ class Matrix {
 
   size_t largest_;
   std::map<std::string, void (*)(const Arguments&)> calls_ = matrix_calls();
+  DriverProfile* profile_ = nullptr;
   Arguments on_{};
   std::vector<float> input_;
   std::vector<float> expected_;

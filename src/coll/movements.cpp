@@ -87,6 +87,7 @@ Plan plan_movement(const Call& call, bool spans_gpus) {
         if (rank >= 0) receive(call.receives[edge], only(rank), tag);
       }
   }
+  plan.fans_out = call.kind == Kind::bcast || call.kind == Kind::scatter;
   plan.completes_alone = call.kind <= Kind::scatter && sent <= core::sent_eagerly;
   return plan;
 }

@@ -185,24 +185,25 @@ void reduce_on_host(device::ReduceJob job, int64_t bytes) {
   reduce_each(job, 0, 1, at);
 }
 
-std::vector<device::Event> Copies::submit() {
+std::vector<device::Event> Copies::submit(device::Watchers watchers) {
   std::vector<device::Event> events;
   const auto list = std::move(list_);
   const auto reducing = std::move(reducing_);
   if (reducing && list) {
     reducing->kernels.queue(reducing->job);
   } else if (reducing) {
-    events.push_back(reducing->kernels.submit(reducing->job));
+    events.push_back(reducing->kernels.submit(reducing->job, watchers));
     std::erase(busy_, &reducing->kernels.context());
   }
   if (list) {
-    events.push_back(list->submit());
+    events.push_back(list->submit(watchers));
     std::erase(busy_, &list->context());
   }
   while (!busy_.empty()) {
     const Context* context = busy_.back();
     busy_.pop_back();
-    events.push_back(device::FinishFlag::of(*context).record());
+    events.push_back(watchers == device::Watchers::node ? device::FinishFlag::of(*context).record()
+                                                        : device::Event(*context));
   }
   return events;
 }

@@ -35,7 +35,7 @@ class Copies {
   /// Reduces `bytes` of the job's inputs.
   void reduce(const device::Kernels& kernels, device::ReduceJob job, int64_t bytes);
   /// One event for each context that has had copies.
-  std::vector<device::Event> submit();
+  std::vector<device::Event> submit(device::Watchers watchers = device::Watchers::this_process);
   void wait();
 
  private:

@@ -24,7 +24,8 @@ void Progress::start_waiting() {
   });
   if (group.tasks.empty()) return;
   try {
-    group.events = copies.submit();
+    const bool is_watched = std::ranges::any_of(group.tasks, &Task::is_watched);
+    group.events = copies.submit(is_watched ? device::Watchers::node : device::Watchers::this_process);
   } catch (const std::exception&) {
     group.fail();
   }
@@ -39,7 +40,10 @@ void Progress::poll_running() {
     } catch (const std::exception&) {
       group.fail();
     }
-    for (const auto& task : group.tasks) task->is_done_ = true;
+    for (const auto& task : group.tasks) {
+      task->finish();
+      task->is_done_ = true;
+    }
     return true;
   });
 }

@@ -33,11 +33,12 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
       // The MPI copies these in less time than it takes to tell the receiver where they are.
       {.protocol = staged, .up_to = tiny, .reason = SlowReason::small},
       {.protocol = eager, .above = tiny, .up_to = small, .reason = SlowReason::small},
-      // Two copies through host memory take less time than a turn on the GPU takes to come.
+      // Two copies through host memory take less time than a turn on the GPU takes to come, but one turn serves many.
       {.protocol = eager,
        .above = small,
        .up_to = beats_a_turn,
        .turns = Turns::only,
+       .limits_bursts = true,
        .reason = SlowReason::time_sliced},
       {.protocol = zero_copy, .above = small},
       {.protocol = bounce, .above = small, .up_to = as_limit(settings.device_pool) / 2},
@@ -55,6 +56,11 @@ std::vector<Rule> collective_rules(const Settings::Buffers& settings) {
        .turns = Turns::only,
        .reason = SlowReason::time_sliced},
       {.protocol = zero_copy},
+      // A bounce buffer would take two turns.
+      {.protocol = eager,
+       .up_to = as_limit(settings.shared_gpu_limit),
+       .turns = Turns::only,
+       .reason = SlowReason::time_sliced},
       {.protocol = bounce},
       {.protocol = eager},
   };
@@ -73,6 +79,7 @@ std::vector<std::string> describe(const std::vector<Rule>& rules, const Settings
     if (rule.above > 0)
       line += rule.above % 1024 == 1023 ? ", from " + size_text(rule.above + 1) : ", over " + size_text(rule.above);
     if (rule.up_to < INT64_MAX) line += ", up to " + size_text(rule.up_to);
+    if (rule.limits_bursts) line += " in all the sends that are started together";
     if (rule.is_nonblocking_only) line += ", nonblocking";
     if (rule.turns != Turns::either)
       line += rule.turns == Turns::only ? ", where ranks take turns" : ", unless ranks take turns";

@@ -22,6 +22,8 @@ struct Key {
   bool is_blocking;
   /// The rank shares its GPU without MPS.
   bool takes_turns;
+  /// Those of all the sends that are started together, as in a halo exchange.
+  int64_t burst_bytes = 0;
 };
 
 /// A protocol that a key fits may still decline, and then the next rule has its turn.
@@ -33,13 +35,16 @@ struct Rule {
   int64_t up_to = INT64_MAX;
   Turns turns = Turns::either;
   bool is_nonblocking_only = false;
+  /// `up_to` holds for a whole burst too.
+  bool limits_bursts = false;
   /// Also from an allocation beyond `buffers.ipc_cache`, which the peer has to open anew for each call.
   bool takes_any_allocation = false;
   /// For the report. Without one, it is why the rules before it declined.
   std::optional<SlowReason> reason = {};
 
   [[nodiscard]] bool fits(const Key& key) const {
-    return key.bytes > above && key.bytes <= up_to && !(is_nonblocking_only && key.is_blocking) &&
+    return key.bytes > above && std::max(key.bytes, limits_bursts ? key.burst_bytes : 0) <= up_to &&
+           !(is_nonblocking_only && key.is_blocking) &&
            (turns == Turns::either || key.takes_turns == (turns == Turns::only));
   }
 };

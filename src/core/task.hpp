@@ -32,8 +32,12 @@ class Task {
 
   /// Queues the copies. False if that is not possible yet; an exception ends the task.
   virtual bool start(Copies& copies) = 0;
+  /// For one that has started: whether another process waits for its events.
+  [[nodiscard]] virtual bool is_watched() const { return false; }
   /// Follows each `start` that was not false, also after a failure. The copies end with these events.
   virtual void release(std::span<const device::Event> /*events*/) noexcept {}
+  /// Follows `release`, once they have ended.
+  virtual void finish() noexcept {}
 
   std::optional<device::Event> cleared_;
   bool is_done_ = false;

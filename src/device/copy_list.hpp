@@ -16,7 +16,7 @@ class CopyList {
 
   void add(Address to, Address from, int64_t bytes);
   /// Queues the copies that are left, with an event after them. The list is then used up.
-  [[nodiscard]] Event submit() { return kernels_.submit(job_); }
+  [[nodiscard]] Event submit(Watchers watchers = Watchers::this_process) { return kernels_.submit(job_, watchers); }
 
  private:
   const Kernels& kernels_;

@@ -3,6 +3,7 @@
 namespace gpurun::device {
 
 bool Event::has_passed() const {
+  if (own_) return own_->has_passed();
   if (page_ == nullptr || page_->has_reached(fence_.ticket)) return true;
   try {
     if (is_overdue()) context_->check_stream();

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 
-#include "device/context.hpp"
+#include "device/driver_event.hpp"
 
 namespace gpurun::device {
 
-/// Pinned memory in which the GPU says how far a context's stream has come. Other processes may watch it too, and
-/// that takes a tenth less time for a small copy than asking the driver.
+/// Pinned memory in which the GPU says how far a context's stream has come. Other processes may watch it too.
 struct alignas(4096) FlagPage {
   std::atomic<uint32_t> reached;
   /// Work on the stream has failed, so no more tickets come.
@@ -29,6 +29,10 @@ struct alignas(8) Fence {
   uint32_t ticket = 0;
 };
 
+/// Who waits for an event. Only a flag reaches other processes, but unless a kernel writes it, it takes the GPU 3 us
+/// for each process that asks at once.
+enum class Watchers { this_process, node };
+
 /// A point in a context's stream.
 class Event {
  public:
@@ -36,6 +40,9 @@ class Event {
   Event() = default;
   Event(const Context& context, FlagPage& page, Fence fence)
       : context_(&context), page_(&page), fence_(fence), recorded_(Clock::now()) {}
+  /// Behind work that has just been queued, and for this process alone. Throws DriverError.
+  explicit Event(const Context& context)
+      : context_(&context), own_(std::make_shared<DriverEvent>(context)), recorded_(Clock::now()) {}
 
   /// Never waits. Throws DriverError if the work has failed.
   [[nodiscard]] bool has_passed() const;
@@ -43,6 +50,7 @@ class Event {
   void wait() const;
 
   [[nodiscard]] const Context* context() const { return context_; }
+  [[nodiscard]] bool has_fence() const { return !own_; }
   [[nodiscard]] Fence fence() const { return fence_; }
 
  private:
@@ -53,6 +61,7 @@ class Event {
   const Context* context_ = nullptr;
   FlagPage* page_ = nullptr;
   Fence fence_;
+  std::shared_ptr<DriverEvent> own_;
   Clock::time_point recorded_;
 };
 

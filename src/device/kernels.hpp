@@ -19,8 +19,8 @@ class Kernels {
   void queue(const ReduceJob& job) const;
   void queue(const CopyJob& job) const;
   /// Queues the job, with an event after it.
-  [[nodiscard]] Event submit(ReduceJob& job) const;
-  [[nodiscard]] Event submit(CopyJob& job) const;
+  [[nodiscard]] Event submit(ReduceJob& job, Watchers watchers) const;
+  [[nodiscard]] Event submit(CopyJob& job, Watchers watchers) const;
 
  private:
   struct Grid {
@@ -32,7 +32,7 @@ class Kernels {
   static Grid grid_for(int64_t indexes);
   static Grid grid_for(const CopyJob& job);
   void launch(void* kernel, Grid grid, const void* job) const;
-  Event launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal) const;
+  Event launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal, Watchers watchers) const;
 
   const Context* context_;
   void* pack_ = nullptr;

@@ -20,7 +20,7 @@ std::optional<Placement> place_in_bounce_buffer(Sender& sender, const Outgoing& 
   core::Copies copies;
   copies.pack(payload, {buffer->address, payload.context}, payload.bytes());
   core::traffic::add(core::traffic::Path::bounce, payload.bytes());
-  return Placement{shm::Descriptor::State::on_gpu, 0, exported, copies.submit().front(), buffer};
+  return Placement{shm::Descriptor::State::on_gpu, 0, exported, copies.submit(device::Watchers::node).front(), buffer};
 }
 
 }  // namespace gpurun::p2p

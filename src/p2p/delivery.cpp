@@ -39,6 +39,7 @@ bool Delivery::start(Copies& copies) {
     if (context_ != nullptr && !is_stream_clear(*context_)) return false;
     read_spilled();
   } else {
+    reads_eager_pool_ = true;
     const auto block = node_.host_memory.open(member_, {true, descriptor_.offset}, bytes_, context_);
     copies.unpack(region_, Packed::host(block.memory.get()), bytes_);
   }
@@ -107,6 +108,7 @@ bool Delivery::open() {
 }
 
 void Delivery::release(std::span<const device::Event> events) noexcept {
+  if (reads_eager_pool_) return;
   const auto own = std::ranges::find(events, context_, &device::Event::context);
   const device::Event read = own != events.end() ? *own : device::Event();
   // What the cache does not keep is closed before its owner can free it.
@@ -119,6 +121,10 @@ void Delivery::release(std::span<const device::Event> events) noexcept {
   }
   descriptor_.read = read.fence();
   descriptor_.state = State::finished;
+}
+
+void Delivery::finish() noexcept {
+  if (reads_eager_pool_) descriptor_.state = State::finished;
 }
 
 }  // namespace gpurun::p2p

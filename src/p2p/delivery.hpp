@@ -6,8 +6,8 @@
 
 namespace gpurun::p2p {
 
-/// The receiving half of all protocols: copies as much of a payload as a region holds. The GPU itself tells the sender
-/// when that is done, so the receiver may be anywhere by then.
+/// The receiving half of all protocols: copies as much of a payload as a region holds. If the sender waits for
+/// that, the GPU itself tells it, so the receiver may be anywhere by then.
 class Delivery : public core::Task {
  public:
   /// `layout_owner` keeps the region's layout alive.
@@ -16,7 +16,9 @@ class Delivery : public core::Task {
 
  private:
   bool start(core::Copies& copies) override;
+  [[nodiscard]] bool is_watched() const override { return !reads_eager_pool_; }
   void release(std::span<const device::Event> events) noexcept override;
+  void finish() noexcept override;
 
   /// False if the payload is to come through host memory after all.
   bool pull(core::Copies& copies);
@@ -35,6 +37,7 @@ class Delivery : public core::Task {
   int64_t bytes_;
   /// Whose stream does the copy, if any.
   device::Context* context_;
+  bool reads_eager_pool_ = false;
   device::Mapping source_;
   std::shared_ptr<pipeline::Schedule> pieces_;
 };

@@ -13,7 +13,9 @@ std::optional<Placement> place_eager(Sender& sender, const Outgoing& message) {
   core::slow_paths::note_copy(bytes);
   core::Copies copies;
   copies.pack(payload, core::Packed::host(block->memory.get()), bytes);
-  const device::Event written = copies.submit().front();
+  // A blocking send sees its copy end, and tells the receiver itself.
+  const device::Event written =
+      copies.submit(message.is_blocking ? device::Watchers::this_process : device::Watchers::node).front();
   core::traffic::add(core::traffic::Path::shared_memory, bytes);
   return Placement{shm::Descriptor::State::in_eager_pool, block->place.offset, {}, written, block->memory};
 }

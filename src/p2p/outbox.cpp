@@ -41,8 +41,24 @@ void Outbox::count_empty(const shm::Envelope& envelope) {
   empties_ = {};
 }
 
-std::optional<Placement> Outbox::place(Outgoing message, bool is_blocking) {
-  const core::Key key{message.payload.bytes(), is_blocking, shm::Node::time_sliced(*message.payload.context)};
+// Programs repeat their bursts, and one that went half each way would be slower than either.
+int64_t Outbox::add_to_burst(int64_t bytes) {
+  const auto counted = [](int64_t size) {
+    return static_cast<uint64_t>(size) <= device::options().shared_gpu_limit ? size : 0;
+  };
+  int64_t open = 0;
+  for (const int slot : used_) open += slots_[slot].is_released ? 0 : counted(self_.descriptors[slot].bytes);
+  if (open == 0) last_burst_ = burst_;
+  burst_ = open + counted(bytes);
+  return std::max(burst_, last_burst_);
+}
+
+std::optional<Placement> Outbox::place(Outgoing message) {
+  const core::Region& payload = message.payload;
+  // The driver copies managed memory with kernels, so no path avoids its turns.
+  const bool takes_turns = shm::Node::time_sliced(*payload.context) && !device::is_managed(payload.lowest());
+  const core::Key key{payload.bytes(), message.is_blocking, takes_turns,
+                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0};
   for (const core::Rule& rule : rules_) {
     if (!rule.fits(key)) continue;
     if (rule.reason) blame(*rule.reason);
@@ -64,7 +80,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   const bool is_left_to_mpi = route.member == sender_.node.self() && is_blocking;
   if (is_left_to_mpi || self_.closed || !sender_.node.member(route.member).takes_messages) return std::nullopt;
   reclaim_slots();
-  auto placed = place({payload, route.member, false, std::move(layout_owner)}, is_blocking);
+  auto placed = place({payload, route.member, is_blocking, false, std::move(layout_owner)});
   if (!placed) return std::nullopt;
   const int slot = unused_.back();
   Descriptor& descriptor = self_.descriptors[slot];
@@ -89,7 +105,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   descriptor.started_slowly = false;
   descriptor.read = {};
   descriptor.written = placed->written.fence();
-  descriptor.state = placed->state;
+  descriptor.state = placed->written.has_fence() ? placed->state : State::preparing;
   shm::Node::Member& receiver = sender_.node.member(route.member);
   receiver.announcements[sender_.node.self()][slot / 64] |= uint64_t{1} << (slot % 64);
   ++receiver.announced;
@@ -99,8 +115,8 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
 // Asking about the default stream takes about as long as the match message's way, so the two overlap.
 void Outbox::hand_over(Transfer transfer) {
   Descriptor& descriptor = self_.descriptors[transfer];
-  if (descriptor.state != State::preparing) return;
   Slot& slot = slots_[transfer];
+  if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
     slot.written = device::FinishFlag::of(*slot.context).record_default_stream(descriptor.exported.address);
     descriptor.written = slot.written.fence();
@@ -141,13 +157,15 @@ void Outbox::reclaim_slots() {
 
 bool Outbox::is_released(Transfer transfer) {
   Slot& slot = slots_[transfer];
-  const Descriptor& descriptor = self_.descriptors[transfer];
+  Descriptor& descriptor = self_.descriptors[transfer];
   try {
     if (!slot.written.has_passed()) return false;
   } catch (const device::DriverError&) {
     slot.is_released = true;
+    if (descriptor.state == State::preparing) descriptor.state = State::failed;
     throw;
   }
+  if (descriptor.state == State::preparing) descriptor.state = State::in_eager_pool;
   const State state = descriptor.state;
   if (slot.pieces) {
     slot.is_released = slot.pieces->is_done();

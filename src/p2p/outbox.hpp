@@ -58,7 +58,9 @@ class Outbox {
     bool has_failed = false;
   };
 
-  std::optional<Placement> place(Outgoing message, bool is_blocking);
+  /// Gives how many bytes the nonblocking sends that are started together are likely to have.
+  int64_t add_to_burst(int64_t bytes);
+  std::optional<Placement> place(Outgoing message);
   void reclaim_slots();
   [[nodiscard]] bool has_been_read(int slot) const;
   void revoke(int slot);
@@ -72,6 +74,8 @@ class Outbox {
   std::vector<int> used_;
   std::vector<int> unused_;
   uint64_t sequence_ = 0;
+  int64_t burst_ = 0;
+  int64_t last_burst_ = 0;
 };
 
 }  // namespace gpurun::p2p

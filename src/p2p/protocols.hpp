@@ -32,6 +32,7 @@ struct Sender {
 struct Outgoing {
   const core::Region& payload;
   int member;
+  bool is_blocking = false;
   bool takes_any_allocation = false;
   std::shared_ptr<const void> layout_owner{};
 };

@@ -1,6 +1,6 @@
 pipeline_lib = static_library(
   'pipeline',
-  files('engine.cpp', 'participant.cpp', 'reader.cpp', 'reducer.cpp', 'schedule.cpp', 'writer.cpp'),
+  files('engine.cpp', 'participant.cpp', 'push.cpp', 'reader.cpp', 'reducer.cpp', 'schedule.cpp', 'writer.cpp'),
   dependencies: core_dep,
   gnu_symbol_visibility: 'hidden',
 )

@@ -60,6 +60,8 @@ struct Plan {
   std::vector<Receive> receives;
   /// Its sends go through host memory, and so do not wait for their readers.
   bool completes_alone = false;
+  /// One rank sends, and each other has one receive.
+  bool fans_out = false;
   /// What the regions need, such as their layouts.
   std::vector<std::shared_ptr<const void>> owners;
 };

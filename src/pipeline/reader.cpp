@@ -4,24 +4,54 @@
 
 namespace gpurun::pipeline {
 
-Reader::Reader(Participant& self, const Receive& receive) : self_(self), receive_(receive) {
+Reader::Reader(Participant& self, const Receive& receive, bool may_ask_for_push)
+    : self_(self), receive_(receive), asks_for_push_(may_ask_for_push) {
   for (Ranks left = receive.writers; left != 0; left &= left - 1) inputs_.push_back({std::countr_zero(left)});
 }
 
 bool Reader::step(int64_t limit) {
   if (is_done()) return false;
-  if (end_ > position_) {
-    if (!done_.has_passed()) return false;
-    move_on();
-    return true;
-  }
+  if (end_ > position_) return end_copy();
   if (sent_ < 0 && !find_pipes()) return false;
   if (is_done()) return true;
   if (!find_pieces()) return false;
   int64_t end = sent_;
   for (const Input& input : inputs_) end = std::min(end, input.piece->first + input.piece->bytes);
-  if (position_ < receive_.to.bytes) return limit > position_ && start_copy(std::min(end, limit));
-  end_ = end;
+  if (position_ >= receive_.to.bytes) {
+    asks_for_push_ = false;
+    end_ = end;
+    return true;
+  }
+  end = std::min(end, limit);
+  return end > position_ && (asks_for_push_ ? start_push(end) : start_copy(end));
+}
+
+bool Reader::start_push(int64_t end) {
+  const Input& input = inputs_.front();
+  const Span to = receive_.to.part(position_, end);
+  const auto place = input.writer != self_.rank ? expose_for_push(self_, *input.pipe, *input.piece, to) : std::nullopt;
+  asks_for_push_ = place.has_value();
+  if (!place) return start_copy(end);
+  if (!self_.after_default_stream(*to.region.context, place->address).has_passed()) return false;
+  shm::Push& push = self_.call->slots()[self_.rank].push;
+  push.context = input.piece->context;
+  push.from = input.piece->exported.address + (position_ - input.piece->first);
+  push.bytes = to.bytes;
+  push.to = *place;
+  push.state = shm::Push::State::wanted;
+  end_ = position_ + to.bytes;
+  return true;
+}
+
+bool Reader::end_copy() {
+  const shm::Push& push = self_.call->slots()[self_.rank].push;
+  if (asks_for_push_ && push.state == shm::Push::State::declined) {
+    asks_for_push_ = false;
+    end_ = position_;
+    return true;
+  }
+  if (asks_for_push_ ? push.state != shm::Push::State::done : !done_.has_passed()) return false;
+  move_on();
   return true;
 }
 
@@ -82,6 +112,7 @@ std::optional<Source> Reader::open(Input& input) {
   if (piece.context != nullptr && !input.is_out_of_reach) {
     if (auto source = open_on_gpu(input)) return source;
     input.is_out_of_reach = true;
+    if (receive_.to.region.context != nullptr) input.pipe->is_out_of_reach = true;
   }
   if (piece.is_on_host.load(std::memory_order_acquire)) {
     const auto block =

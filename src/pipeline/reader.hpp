@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pipeline/push.hpp"
 #include "pipeline/reducer.hpp"
 
 namespace gpurun::pipeline {
@@ -7,7 +8,7 @@ namespace gpurun::pipeline {
 /// Empties the pipes of one receive.
 class Reader {
  public:
-  Reader(Participant& self, const Receive& receive);
+  Reader(Participant& self, const Receive& receive, bool may_ask_for_push);
 
   /// The destination may be written up to `limit`. True if anything has changed.
   bool step(int64_t limit);
@@ -29,11 +30,15 @@ class Reader {
   bool find_pieces();
   std::optional<Source> open(Input& input);
   std::optional<Source> open_on_gpu(const Input& input);
+  bool start_push(int64_t end);
   bool start_copy(int64_t end);
+  bool end_copy();
   void move_on();
 
   Participant& self_;
   const Receive& receive_;
+  /// While it lasts, the copy that runs is the writer's.
+  bool asks_for_push_;
   std::vector<Input> inputs_;
   /// Negative until all writers have come.
   int64_t sent_ = -1;

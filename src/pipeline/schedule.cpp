@@ -29,8 +29,9 @@ void Schedule::set_up() {
   slot.pipes.store(pipes, std::memory_order_release);
   for (const Receive& receive : plan_.receives) {
     last_round_ = std::max(last_round_, receive.round);
-    readers_.emplace_back(self_, receive);
+    readers_.emplace_back(self_, receive, plan_.fans_out);
   }
+  if (plan_.fans_out && !writers_.empty()) pusher_.emplace(self_);
   round_.store(0, std::memory_order_relaxed);
 }
 
@@ -63,6 +64,7 @@ bool Schedule::step() {
     has_changed = reader.step(receive.follows ? writers_[*receive.follows].copied() : INT64_MAX) || has_changed;
     has_arrived = has_arrived && reader.is_done();
   }
+  if (pusher_) has_changed = pusher_->step() || has_changed;
   self_.submit();
   // After the readers, since a writer that has failed takes its pieces away.
   check_other_ranks();
@@ -88,11 +90,12 @@ bool Schedule::advance() noexcept {
     self_.call->has_failed = true;
     is_done() ? end() : static_cast<void>(failure_ = std::current_exception());
   }
-  if (failure_ && self_.has_drained()) end();
+  if (failure_ && self_.has_drained() && withdraw_push(self_)) end();
   return has_changed;
 }
 
 void Schedule::end() {
+  pusher_.reset();
   writers_.clear();
   readers_.clear();
   self_.call.reset();

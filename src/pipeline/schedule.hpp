@@ -45,6 +45,7 @@ class Schedule {
   Plan plan_;
   std::vector<Writer> writers_;
   std::vector<Reader> readers_;
+  std::optional<Pusher> pusher_;
   std::atomic<int> round_ = -1;
   std::atomic<int> allowed_rounds_ = INT_MAX;
   int last_round_ = 0;

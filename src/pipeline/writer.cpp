@@ -50,8 +50,10 @@ bool Writer::tend(Slot& slot, Piece& piece) {
     return true;
   }
   if (slot.host_memory || !piece.is_wanted_on_host) return false;
-  blame(SlowReason::no_ipc);
   if (!copy_to_host(slot, piece, core::stretch(piece.exported.address, piece.bytes, piece.context))) return false;
+  blame(SlowReason::no_ipc);
+  // No path is quicker to a reader with host memory.
+  if (pipe_.is_out_of_reach) core::slow_paths::note_copy(piece.bytes);
   slot.state = Slot::State::copying_to_host;
   return true;
 }
@@ -61,10 +63,11 @@ bool Writer::fill(Slot& slot, Piece& piece) {
   piece.context = region.context;
   piece.exported.address = region.lowest() + send_.from.first + piece.first;
   const bool is_for_others = send_.readers != shm::only(self_.rank);
-  // A copy within the GPU would be the only part of such a call that waits for a turn.
-  const bool avoids_a_turn = region.context != nullptr && policy_.all_bytes > 0 &&
-                             shm::Node::time_sliced(*region.context) &&
-                             core::is_not_worth_a_turn(policy_.all_bytes, device::options());
+  // A copy within the GPU could be the only part of such a call that waits for a turn.
+  const bool avoids_a_turn =
+      region.context != nullptr && policy_.all_bytes > 0 && shm::Node::time_sliced(*region.context) &&
+      static_cast<uint64_t>(policy_.all_bytes) <=
+          std::max(device::options().shared_gpu_limit, device::options().shared_gpu_collective_limit);
   if (!is_for_others && region.dense() && !send_.is_overwritten && !avoids_a_turn) return true;
 
   static const auto& rules = *new std::vector(core::collective_rules(device::options()));
@@ -86,7 +89,9 @@ bool Writer::fill(Slot& slot, Piece& piece) {
   constexpr int64_t host_piece_bytes = int64_t{1} << 20;
   piece.bytes = std::min(piece.bytes, host_piece_bytes);
   piece.context = nullptr;
-  return copy_to_host(slot, piece, send_.from.part(piece.first, piece.first + piece.bytes));
+  if (!copy_to_host(slot, piece, send_.from.part(piece.first, piece.first + piece.bytes))) return false;
+  if (region.context != nullptr) core::slow_paths::note_copy(piece.bytes);
+  return true;
 }
 
 bool Writer::readers_reach_the_gpu() const {
@@ -139,10 +144,7 @@ bool Writer::copy_to_host(Slot& slot, Piece& piece, const Span& source) {
   if (!block) block = self_.node.host_memory.take(source.bytes, context);
   piece.host = block->place;
   slot.host_memory = block->memory;
-  if (context != nullptr) {
-    core::slow_paths::note_copy(source.bytes);
-    core::traffic::add(core::traffic::Path::shared_memory, source.bytes);
-  }
+  if (context != nullptr) core::traffic::add(core::traffic::Path::shared_memory, source.bytes);
   self_.copies().pack(source.region, core::Packed::host(block->memory.get()), source.bytes, source.first);
   slot.done = self_.after_copies();
   return true;

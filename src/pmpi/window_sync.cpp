@@ -57,8 +57,7 @@ int fence(int asserted, MPI_Win win, Proceed proceed) {
       [&](rma::Window& window, Idle idle) {
         std::exception_ptr failure;
         try {
-          window.flush();
-          if ((asserted & MPI_MODE_NOSUCCEED) == 0) window.publish();
+          (asserted & MPI_MODE_NOSUCCEED) == 0 ? window.flush_and_publish() : window.flush();
         } catch (const std::exception&) {
           failure = std::current_exception();
         }
@@ -133,8 +132,7 @@ int unlock(int target, MPI_Win win, Proceed proceed) {
   return synchronise(
       win,
       [&](rma::Window& window, Idle) {
-        window.flush();
-        window.publish();
+        window.flush_and_publish();
         for_each_target(window, target, [&](int rank) { window.epochs.unlock(rank); });
       },
       [&](auto merge) {

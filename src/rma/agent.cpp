@@ -150,7 +150,8 @@ void copy_through_agent(shm::Node& node, int member, const Region& remote, bool 
   Request request(node, member, remote, local, writes);
   int64_t done = 0;
   const bool are_both_on_gpus = is_remote_on_gpu && local.context != nullptr && local.one_context;
-  if (are_both_on_gpus &&
+  // Two small copies through host memory take less time than two kernels.
+  if (are_both_on_gpus && static_cast<uint64_t>(bytes) > device::options().eager_limit &&
       !(shm::Node::time_sliced(*local.context) && core::is_not_worth_a_turn(bytes, device::options()))) {
     for (int64_t piece = 1; done < bytes && piece > 0; done += piece)
       piece = request.through_bounce_buffer(done, bytes - done);

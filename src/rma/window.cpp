@@ -111,11 +111,16 @@ void Window::detach(Address start) {
   own_contexts_.erase(start);
 }
 
-void Window::publish() {
+void Window::publish_unless_behind(std::span<const device::Event> passed) {
   std::unique_lock lock(mutex_);
   std::map<Context*, Address> places;
   for (const auto& [start, context] : own_contexts_) places[context] = start;
   lock.unlock();
+  // Only a kernel that has just been launched gives a fence, and it has followed the default stream.
+  std::erase_if(places, [&](const auto& place) {
+    return std::ranges::any_of(passed,
+                               [&](const auto& event) { return event.has_fence() && event.context() == place.first; });
+  });
   for (const auto& [context, start] : places) device::FinishFlag::of(*context).record_default_stream(start).wait();
 }
 
@@ -196,10 +201,11 @@ bool Window::reduce(const Region& from, const Target& to, int64_t bytes, device:
   return true;
 }
 
-void Window::flush() {
+std::vector<device::Event> Window::end_copies() {
   std::unique_lock lock(mutex_);
+  std::vector recorded = copies_.submit();
   // Another thread may have submitted this one's copies.
-  for (const device::Event& event : copies_.submit()) {
+  for (const device::Event& event : recorded) {
     std::erase_if(latest_events_, [&](const device::Event& earlier) { return earlier.context() == event.context(); });
     latest_events_.push_back(event);
   }
@@ -208,6 +214,7 @@ void Window::flush() {
   if (is_dynamic_) in_use.swap(opened_);
   lock.unlock();
   for (const device::Event& event : events) event.wait();
+  return recorded;
 }
 
 }  // namespace gpurun::rma

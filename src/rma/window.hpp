@@ -37,7 +37,7 @@ class Window {
   void attach(device::Address start, int64_t bytes);
   void detach(device::Address start);
   /// Waits until the default stream has written what it holds for this rank's memory.
-  void publish();
+  void publish() { publish_unless_behind({}); }
   /// Closes the others' memory.
   void close();
 
@@ -46,7 +46,8 @@ class Window {
   void get(const core::Region& to, const Target& from, int64_t bytes) { access(to, from, bytes, false); }
   /// The same for a reduction into the target. False unless a kernel can do it.
   bool reduce(const core::Region& from, const Target& to, int64_t bytes, device::Reduction reduction);
-  void flush();
+  void flush() { end_copies(); }
+  void flush_and_publish() { publish_unless_behind(end_copies()); }
   /// Held from an accumulate's first access until its flush.
   [[nodiscard]] shm::SpinLock& accumulating(int rank) { return shared_.slots()[rank].accumulating; }
 
@@ -67,6 +68,9 @@ class Window {
     device::Mapping memory;
   };
 
+  /// Gives the events that it has recorded itself.
+  std::vector<device::Event> end_copies();
+  void publish_unless_behind(std::span<const device::Event> passed);
   std::span<Segment> segments_of(int rank);
   Segment segment_at(int rank, device::Address address);
   Reached reach(const Target& target, const core::Region& local, bool needs_kernel);

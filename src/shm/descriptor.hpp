@@ -13,7 +13,7 @@ struct alignas(64) Descriptor {
   enum class State : uint32_t {
     /// The receiver has let go of it, or it was never used.
     finished,
-    /// The sender is finding out what the payload has to wait for.
+    /// The sender is finding out what the payload has to wait for, or waits for its copy to the eager pool.
     preparing,
     /// Its match message could not be sent.
     withdrawn,

@@ -43,6 +43,8 @@ struct Pipe {
   int64_t tag;
   int64_t bytes;
   device::PeerTarget target;
+  /// For the report: a reader with device memory has asked for host memory.
+  std::atomic<bool> is_out_of_reach;
   std::array<Piece, 2> pieces;
 };
 
@@ -56,6 +58,19 @@ struct BufferDescriptor {
   device::PeerTarget target;
 };
 
+/// A reader's request that the call's one writer makes its copy.
+struct Push {
+  enum class State : char { none, wanted, running, done, declined };
+
+  /// Written last.
+  std::atomic<State> state;
+  /// These two are the writer's own.
+  device::Context* context;
+  device::Address from;
+  int64_t bytes;
+  device::Export to;
+};
+
 /// What the ranks of one call share. A slot for each follows it in the heap.
 struct alignas(64) SharedCall {
   enum class Answer : char { none, no, yes };
@@ -67,6 +82,7 @@ struct alignas(64) SharedCall {
     std::atomic<Answer> ready;
     std::atomic<Answer> finished;
     BufferDescriptor buffers;
+    Push push;
   };
 
   static size_t bytes_for(int size) { return sizeof(SharedCall) + size * sizeof(Slot); }

@@ -99,7 +99,7 @@ def test_scenarios(mpi, flags):
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
 def test_collectives(mpi, flags):
-    scenarios(mpi, COLLECTIVE_SCENARIOS, ranks=3, flags=flags)
+    scenarios(mpi, [*COLLECTIVE_SCENARIOS, "a_root_scatters_and_broadcasts"], ranks=3, flags=flags)
 
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])

@@ -1,5 +1,6 @@
 """Collectives within a node stay on the GPU, on the stand-in driver."""
 
+import json
 import re
 
 import pytest
@@ -56,6 +57,18 @@ def test_a_rejected_call_puts_no_rank_out_of_step(mpi):
 @pytest.mark.parametrize("name", ["broadcasts", "allgathers", "alltoalls"])
 def test_blocking_calls_on_one_gpu_take_one_kernel(name, tmp_path):
     assert "kernel" in paths_of(OPENMPI, [name], fake_gpus(1), ranks=3, tmp_path=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("layer", "copies"), [({}, [5, 0, 0]), ({"FAKE_CUDA_MPS": 1}, [1, 2, 2])], ids=["turns", "MPS"]
+)
+def test_a_root_copies_for_all_where_ranks_take_turns(layer, copies, report):
+    scenarios(OPENMPI, ["a_root_scatters_and_broadcasts"], fake_gpus(1), layer, ranks=3, flags=[f"--report={report}"])
+    assert [rank["bytes"]["ipc"] / 2400000 for rank in json.loads(report.read_text())["ranks"]] == copies
+
+
+def test_a_root_that_cannot_copy_for_all_hangs_nobody():
+    scenarios(OPENMPI, ["a_scatter_outlives_the_roots_failures"], fake_gpus(1), ranks=3)
 
 
 def test_they_stay_on_the_gpu_under_a_cuda_aware_mpi(tmp_path):

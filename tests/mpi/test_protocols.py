@@ -86,6 +86,12 @@ def test_messages_larger_than_the_pool_go_through_it_in_pieces(tmp_path):
     assert {path: count for path, count in found.items() if count} == dict.fromkeys(["bounce", "ipc"], 3 * (LARGE + 4))
 
 
+def test_a_burst_takes_one_turn_on_a_shared_gpu(report):
+    scenarios(OPENMPI, ["two_bursts_of_four_mebibytes"], fake_gpus(1), flags=[f"--report={report}"])
+    # The first two messages show that it is one.
+    assert bytes_by_path(report).items() >= {"shared_memory": 2 << 20, "ipc": 6 << 20}.items()
+
+
 def test_a_pipelined_message_is_truncated(mpi):
     scenarios(mpi, ["a_pipelined_message_is_truncated"], fake_gpus(2), SMALL_POOL)
 

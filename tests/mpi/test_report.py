@@ -52,3 +52,9 @@ def test_ranks_that_take_turns_are_told_of_mps(tmp_path):
     report = tmp_path / "report.json"
     scenarios(OPENMPI, ["messages_of_a_mebibyte"], fake_gpus(1), flags=[f"--report={report}"])
     assert "Give --mps" in report.read_text()
+
+
+def test_a_gather_into_host_memory_is_no_slow_path(report):
+    scenarios(OPENMPI, ["a_root_gathers_into_host_memory"], fake_gpus(), flags=[f"--report={report}"])
+    ranks = json.loads(report.read_text())["ranks"]
+    assert all(rank["bytes"]["shared_memory"] > 0 and not rank["slow_calls"] for rank in ranks)

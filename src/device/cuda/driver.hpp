@@ -24,6 +24,9 @@ namespace gpurun::device {
   X(cuDevicePrimaryCtxRelease)     \
   X(cuDevicePrimaryCtxRetain)      \
   X(cuDriverGetVersion)            \
+  X(cuEventCreate)                 \
+  X(cuEventQuery)                  \
+  X(cuEventRecord)                 \
   X(cuGetErrorName)                \
   X(cuIpcCloseMemHandle)           \
   X(cuIpcGetMemHandle)             \

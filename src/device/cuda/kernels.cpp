@@ -101,10 +101,12 @@ const Kernels* Kernels::if_loaded(const Context& context) {
 void Kernels::queue(const PackJob& job) const { launch(pack_, grid_for(job.units), &job); }
 void Kernels::queue(const ReduceJob& job) const { launch(reduce_, grid_for(job.count), &job); }
 void Kernels::queue(const CopyJob& job) const { launch(copy_, grid_for(job), &job); }
-Event Kernels::submit(ReduceJob& job) const {
-  return launch_and_record(reduce_, grid_for(job.count), &job, job.signal);
+Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
+  return launch_and_record(reduce_, grid_for(job.count), &job, job.signal, watchers);
 }
-Event Kernels::submit(CopyJob& job) const { return launch_and_record(copy_, grid_for(job), &job, job.signal); }
+Event Kernels::submit(CopyJob& job, Watchers watchers) const {
+  return launch_and_record(copy_, grid_for(job), &job, job.signal, watchers);
+}
 
 Kernels::Grid Kernels::grid_for(int64_t indexes) {
   return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
@@ -126,9 +128,14 @@ void Kernels::launch(void* kernel, Grid grid, const void* job) const {
               stream_of(*context_), &argument, nullptr);
 }
 
-Event Kernels::launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal) const {
+Event Kernels::launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal, Watchers watchers) const {
   const int64_t blocks = int64_t{grid.width} * grid.height;
   const bool signals = blocks > 0 && blocks <= most_signalling_blocks;
+  if (blocks > 0 && !signals && watchers == Watchers::this_process) {
+    signal = {};
+    launch(kernel, grid, job);
+    return Event(*context_);
+  }
   return FinishFlag::of(*context_).record_after([&](const Signal& wanted) {
     signal = signals ? wanted : Signal{};
     launch(kernel, grid, job);

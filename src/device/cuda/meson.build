@@ -12,6 +12,7 @@ kernel_image = custom_target(
 cuda_sources = files(
   'context.cpp',
   'driver.cpp',
+  'driver_event.cpp',
   'finish_flag.cpp',
   'ipc.cpp',
   'kernels.cpp',

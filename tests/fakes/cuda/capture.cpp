@@ -34,8 +34,9 @@ CUresult spoil_if(CUresult error, Conflicts conflicts) {
 }  // namespace
 
 CUresult fakes::note_unsafe_call(const char* call) {
-  static constexpr std::array<std::string_view, 6> unsafe{"cuMemAlloc",         "cuMemFree",     "cuMemHostRegister",
-                                                          "cuIpcOpenMemHandle", "cuStreamQuery", "cuStreamSynchronize"};
+  static constexpr std::array<std::string_view, 7> unsafe{"cuEventQuery",       "cuMemAlloc",         "cuMemFree",
+                                                          "cuMemHostRegister",  "cuIpcOpenMemHandle", "cuStreamQuery",
+                                                          "cuStreamSynchronize"};
   const std::string_view name(call);
   if (captures.empty() || mode_of_thread == CU_STREAM_CAPTURE_MODE_RELAXED ||
       std::ranges::count(unsafe, name.substr(0, name.find('_'))) == 0)

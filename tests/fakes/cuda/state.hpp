@@ -39,6 +39,12 @@ struct CUstream_st {
   [[nodiscard]] uint64_t steps_given() const { return steps_done + queued.size(); }
 };
 
+struct CUevent_st {
+  CUstream stream = nullptr;
+  uint64_t steps = 0;
+  bool was_asked_about = false;
+};
+
 struct CUctx_st {
   int ordinal;
   unsigned long long id;

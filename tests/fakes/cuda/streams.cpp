@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "fakes/cuda/state.hpp"
 
@@ -12,6 +13,11 @@ using namespace fakes;
 using namespace std::chrono_literals;
 
 namespace {
+
+bool is_late() {
+  static const bool late = std::getenv("FAKE_CUDA_LATE") != nullptr;
+  return late;
+}
 
 /// False if it is held up before it has done that many.
 bool advance(CUstream stream, uint64_t steps) {
@@ -80,12 +86,11 @@ void fakes::drain(CUcontext context) {
 
 // The host is about to watch the flag, which is its way to wait.
 void fakes::give_signal(CUstream stream, CUdeviceptr flag, uint32_t value) {
-  static const bool always_late = std::getenv("FAKE_CUDA_LATE") != nullptr;
   if (allocation_at(flag) == nullptr) misuse("a signal is written to pageable memory");
   stream = resolve(stream);
   enqueue(stream, [=] { std::atomic_ref(*reinterpret_cast<uint32_t*>(reach(flag, sizeof value))) = value; });
   stream->steps_watched = stream->steps_given();
-  if (!always_late && advance(stream, stream->steps_watched)) return;
+  if (!is_late() && advance(stream, stream->steps_watched)) return;
   static std::once_flag started;
   std::call_once(started, [] { std::thread(give_late_signals).detach(); });
 }
@@ -112,6 +117,23 @@ CUresult cuStreamQuery(CUstream stream) {
   return call_in_context(__func__, [&] {
     if (const CUresult spoilt = note_use_of(resolve(stream)); spoilt != CUDA_SUCCESS) return spoilt;
     return resolve(stream)->queued.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  static auto& all = *new std::deque<CUevent_st>;
+  return call_in_context(__func__, [&] { *event = &all.emplace_back(); });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return call_in_context(__func__, [&] { *event = {resolve(stream), resolve(stream)->steps_given()}; });
+}
+
+// With FAKE_CUDA_LATE, the first answer is always no.
+CUresult cuEventQuery(CUevent event) {
+  return call_in_context(__func__, [&] {
+    const bool is_early = is_late() && !std::exchange(event->was_asked_about, true);
+    return !is_early && advance(event->stream, event->steps) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   });
 }
 

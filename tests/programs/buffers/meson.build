@@ -48,6 +48,7 @@ foreach abi, mpi_dep : abi_deps
       'scenarios/pieces.cpp',
       'scenarios/progress.cpp',
       'scenarios/requests.cpp',
+      'scenarios/rooted.cpp',
       'scenarios/windows.cpp',
       'scenarios/zero_copy.cpp',
     ),

@@ -141,10 +141,21 @@ TEST_F(Protocols, AFailedStartGivesBackWhatItTook) {
       ASSERT_THROW(announce(out), device::DriverError);
     }
     const auto transfer = send(out);
-    EXPECT_EQ(next().state, kind == Kind::plain ? State::in_eager_pool : State::on_gpu);
+    const bool is_eager = kind == Kind::plain;
+    if (is_eager) wait_for_release(transfer);
+    EXPECT_EQ(next().state, is_eager ? State::in_eager_pool : State::on_gpu);
     EXPECT_TRUE(receive(in) && in.counts_from(1));
-    wait_for_release(transfer);
+    if (!is_eager) wait_for_release(transfer);
   }
+}
+
+TEST_F(Protocols, AFailedEagerCopyFailsOnBothSides) {
+  const Payload out(eager_size, 1);
+  const Payload in(eager_size, 0);
+  const auto transfer = send(out);
+  gpu::fail("cuEventQuery");
+  EXPECT_THROW(wait_for_release(transfer), device::DriverError);
+  EXPECT_FALSE(receive(in));
 }
 
 TEST_F(Protocols, AFailedDeliveryReleasesItsSender) {

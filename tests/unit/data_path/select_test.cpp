@@ -27,6 +27,11 @@ TEST(Select, EachSizeHasItsOrder) {
   EXPECT_EQ(tried(defaults, {1 << 20, true, true}).front(), eager);
 }
 
+TEST(Select, OneTurnServesAWholeBurst) {
+  EXPECT_EQ(tried(device::options(), {1 << 20, false, true, 2 << 20}).front(), eager);
+  EXPECT_EQ(tried(device::options(), {1 << 20, false, true, 3 << 20}).front(), zero_copy);
+}
+
 TEST(Select, SettingsMoveTheThresholds) {
   Settings::Buffers settings = device::options();
   settings.staged_limit = 0;

@@ -36,6 +36,24 @@ SCENARIO(messages_of_a_mebibyte) {
   EXPECT(ints.count_from(7));
 }
 
+SCENARIO(two_bursts_of_four_mebibytes) {
+  constexpr int count = (1 << 20) / sizeof(int);
+  const Ints ints(4 * count, rank == 0 ? 7 : -1);
+  // Only then does a rank know whether the other shares its GPU.
+  MPI_Allreduce(MPI_IN_PLACE, ints.data(), 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  for (int round = 0; round < 2; ++round) {
+    std::vector<MPI_Request> requests(4, MPI_REQUEST_NULL);
+    for (int part = 0; part < 4; ++part) {
+      int* start = ints.data<int>() + ptrdiff_t{part} * count;
+      rank == 0 ? MPI_Isend(start, count, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[part])
+                : MPI_Recv(start, count, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+  }
+  EXPECT(ints.count_from(7));
+}
+
 // The paths that these take do not depend on timing.
 SCENARIO(each_path) {
   for (const int count : {small, middle, large}) {
