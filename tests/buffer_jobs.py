@@ -72,6 +72,8 @@ LATE_WRITE_SCENARIOS = [
     "zero_copy_waits_for_a_late_memset",
     "a_collective_waits_for_a_late_copy",
     "a_collective_waits_for_a_late_memset",
+    "a_fence_waits_for_a_late_memset",
+    "a_scatter_waits_for_a_late_memset",
 ]
 PROGRESS_SCENARIOS = [
     "first_messages_beside_an_endless_kernel",  # With LINKED_DRIVER, no kernel of gpurun's has been loaded yet.

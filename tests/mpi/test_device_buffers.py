@@ -44,7 +44,13 @@ def test_messages_keep_their_meaning(mpi, gpus, layer):
 def test_no_rank_touches_memory_that_its_owners_default_stream_has_yet_to_write(scenario, gpus, tmp_path):
     report = tmp_path / "report.json"
     scenarios(OPENMPI, [scenario], fake_gpus(gpus), flags=[f"--report={report}"])
-    assert bytes_by_path(report)["ipc" if "zero_copy" in scenario else "kernel"] >= 12 * LARGE
+    path, least = {
+        "zero_copy": ("ipc", 12 * LARGE),
+        "a_collective": ("kernel", 12 * LARGE),
+        "a_fence": ("ipc", 12000),
+        "a_scatter": ("ipc", 6 * LARGE),
+    }[scenario.partition("_waits")[0]]
+    assert bytes_by_path(report)[path] >= least
 
 
 def test_zero_copy_does_not_hold_up_a_host_message_that_needs_its_sender(mpi):

@@ -36,6 +36,23 @@ void share_late_writes(int writer, void (*write)(const Ints&, int), void (*share
 void send(const Ints& ints) { pass_on_patiently(ints, large); }
 void reduce(const Ints& ints) { MPI_Allreduce(MPI_IN_PLACE, ints.data(), large, MPI_INT, MPI_MAX, MPI_COMM_WORLD); }
 
+/// The writer has an access of its own in the epoch before, whose kernel may stand in for the wait.
+void get_after_fence(int value, bool with_own_access) {
+  const Ints exposed(large, 0);
+  const Ints own(large, 0);
+  MPI_Win win{};
+  MPI_Win_create(exposed.data(), static_cast<MPI_Aint>(exposed.size()), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                 &win);
+  MPI_Win_fence(0, win);
+  if (rank == 0 && with_own_access) MPI_Get(own.data(), head, MPI_INT, 1, 0, head, MPI_INT, win);
+  if (rank == 0) set_late(exposed, value);
+  MPI_Win_fence(0, win);
+  if (rank == 1) MPI_Get(own.data(), head, MPI_INT, 0, 0, head, MPI_INT, win);
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+  EXPECT(rank != 1 || own.read<int>(0, head) == std::vector(head, value));
+  MPI_Win_free(&win);
+}
+
 }  // namespace
 
 SCENARIO(zero_copy_waits_for_a_late_copy) { share_late_writes(0, copy_late, send); }
@@ -43,3 +60,19 @@ SCENARIO(zero_copy_waits_for_a_late_memset) { share_late_writes(0, set_late, sen
 // The first rank runs the kernel, which follows its own writes anyway.
 SCENARIO(a_collective_waits_for_a_late_copy) { share_late_writes(1, copy_late, reduce); }
 SCENARIO(a_collective_waits_for_a_late_memset) { share_late_writes(1, set_late, reduce); }
+
+SCENARIO(a_fence_waits_for_a_late_memset) {
+  get_after_fence(1, false);
+  get_after_fence(2, true);
+}
+
+// The root may make the others' copies, which must come after their own writes.
+SCENARIO(a_scatter_waits_for_a_late_memset) {
+  const Ints all(large * ranks, 0);
+  const Ints own(large, -1);
+  for (int round = 0; round < 3; ++round) {
+    if (rank != 0) set_late(own, -1);
+    MPI_Scatter(all.data(), large, MPI_INT, own.data(), large, MPI_INT, 0, MPI_COMM_WORLD);
+    EXPECT(own.count_from(rank * large));
+  }
+}
