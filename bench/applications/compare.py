@@ -86,6 +86,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=APPLICATIONS, default=list(APPLICATIONS))
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--runs", type=int, default=3, help="how often each side runs, in turns")
+    parser.add_argument("--mps", nargs="+", choices=["yes", "no"], default=["no", "yes"])
     options = parser.parse_args()
     # So that the MPS daemon is stopped at a batch job's time limit too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -94,7 +95,7 @@ def main() -> None:
     common = {"PYTHONPATH": str(pack / "python"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     print(f"| Application | MPS | {' | '.join(SIDES)} | Answers |\n|---|---|---|---|---|---|")
     all_right = True
-    for name, mps in product(options.only, (False, True)):
+    for name, mps in product(options.only, [choice == "yes" for choice in options.mps]):
         with environment(mps) as env:
             if name == "mpi4jax":
                 build_mpi4jax(pack, env | common)
