@@ -206,7 +206,7 @@ class Matrix {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<Cell> cells(argv + 1, argv + argc);
   if (cells.empty()) return std::fprintf(stderr, "usage: matrix CALL:MEMORY:BYTES...\n"), 2;
   gpu::select(gpu::own());
@@ -220,4 +220,7 @@ int main(int argc, char** argv) {
     }
   }
   MPI_Finalize();
+} catch (const std::exception& failure) {
+  std::fprintf(stderr, "matrix: %s\n", failure.what());
+  return 1;
 }
