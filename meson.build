@@ -28,6 +28,8 @@ add_project_arguments(
 
 # For targets whose objects are taken one by one.
 file_by_file = ['unity=off']
+# For code that runs once, at a job's start: more would cost the build seconds, and save a run a millisecond.
+lightly_optimized = get_option('optimization') == '2' ? ['optimization=g'] : []
 
 private_libdir = get_option('libdir') / 'gpurun'
 libexecdir = get_option('libexecdir') / 'gpurun'

@@ -103,9 +103,11 @@ if get_option('gpu_architectures').length() > 0
   endforeach
 endif
 nvcc_args = ['-Wno-deprecated-gpu-targets', meson.get_external_property('nvcc_args', [])]
-newest = 0
+nvcc_args += get_option('werror') ? ['--Werror=all-warnings'] : []
+# The kernels use nothing of the later GPUs, so all come from the oldest's PTX, which takes a third of the time.
+oldest = 0
 foreach generation, number : generations
-  nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number)
-  newest = number > newest ? number : newest
+  nvcc_args += '--gpu-code=sm_@0@'.format(number)
+  oldest = oldest == 0 or number < oldest ? number : oldest
 endforeach
-nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(newest)
+nvcc_args += ['--gpu-architecture=compute_@0@'.format(oldest), '--gpu-code=compute_@0@'.format(oldest)]

@@ -74,7 +74,7 @@ launcher_lib = static_library(
   'launcher',
   launcher_sources,
   dependencies: launcher_deps,
-  override_options: get_option('optimization') == '2' ? ['optimization=1'] : [],
+  override_options: lightly_optimized,
   cpp_args: '-DGPURUN_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
 )
 launcher_dep = declare_dependency(

@@ -3,6 +3,7 @@ settings_lib = static_library(
   'settings',
   files('entries.cpp', 'spelling.cpp', 'table.cpp', 'value.cpp'),
   dependencies: base_dep,
+  override_options: lightly_optimized,
   gnu_symbol_visibility: 'hidden',
 )
 settings_dep = declare_dependency(link_with: settings_lib, dependencies: base_dep)
@@ -28,6 +29,7 @@ config_lib = static_library(
   files('document.cpp', 'files.cpp', 'layers.cpp', 'names.cpp', 'profile.cpp', 'resolve.cpp'),
   cpp_args: site_dir_args,
   dependencies: [settings_dep, dl_dep, json_dep, toml_dep],
+  override_options: lightly_optimized,
   gnu_symbol_visibility: 'hidden',
 )
 config_dep = declare_dependency(link_with: config_lib, dependencies: settings_dep)

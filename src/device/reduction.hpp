@@ -81,10 +81,10 @@ struct Reduction {
   Number number;
 
   /// From one number to the next.
-  [[nodiscard]] int64_t extent() const {
+  [[nodiscard]] GPURUN_DEVICE_CODE int64_t extent() const {
     return with_type_of(number, [](auto value) -> int64_t { return sizeof value; });
   }
-  [[nodiscard]] int64_t alignment() const {
+  [[nodiscard]] GPURUN_DEVICE_CODE int64_t alignment() const {
     return with_type_of(number, [](auto value) -> int64_t { return alignof(decltype(value)); });
   }
   /// Its numbers have padding, which is not to be written.

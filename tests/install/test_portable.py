@@ -91,7 +91,7 @@ def test_the_kernels_reach_from_v100_to_blackwell(venv):
     assert image.read_bytes() in (venv / "lib/gpurun/backend-openmpi.so").read_bytes()
     listed = succeed([CONDA / "bin/cuobjdump", "--list-elf", "--list-ptx", image])
     assert set(re.findall(r"sm_(\d+)\.cubin", listed)) == {"70", "80", "90", "100", "120"}
-    assert re.findall(r"sm_(\d+)\.ptx", listed) == ["120"]
+    assert re.findall(r"sm_(\d+)\.ptx", listed) == ["70"]
 
 
 def use_old_glibc(program):

@@ -12,6 +12,7 @@ hardware_lib = static_library(
     'topology_text.cpp',
   ),
   dependencies: [plan_dep, hwloc_dep, dl_dep],
+  override_options: lightly_optimized,
   gnu_symbol_visibility: 'hidden',
 )
 hardware_dep = declare_dependency(link_with: hardware_lib, dependencies: [plan_dep, hwloc_dep, dl_dep])
