@@ -80,6 +80,8 @@ def environment(*layers):
         "OMPI_MCA_btl_tcp_if_include": "lo",
         "OMPI_MCA_oob_tcp_if_include": "lo",
         "OMPI_MCA_mpi_yield_when_idle": "1",
+        # Loading PSM's libraries takes most of a small job's time.
+        "OMPI_MCA_mtl": "^ofi,psm,psm2",
         "UCX_NET_DEVICES": "lo",
         "TMPDIR": TMPDIR,
         "GPURUN_SITE_DIR": str(BUILD / "no-site"),

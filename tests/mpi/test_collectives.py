@@ -24,6 +24,7 @@ def test_none_goes_through_host_memory(mpi, ranks, gpus, tmp_path):
     assert paths - {"bounce"} == {"ipc", "kernel"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layer", "missing"),
     [

@@ -74,7 +74,7 @@ def random_job(draw, is_hydra):
     return "\n".join(lines) + "\n", flags
 
 
-@pytest.mark.parametrize("dialect", ["openmpi", "openmpi5", "hydra"])
+@pytest.mark.parametrize("dialect", ["openmpi", pytest.param("openmpi5", marks=pytest.mark.slow), "hydra"])
 def test_random_host_files_and_flags(cluster, dialect):
     require(dialect)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from buffer_jobs import PROGRAMS, SOUND_MPI, job
+from buffer_jobs import PROGRAMS, SOUND_MPI, job, scenarios
 from harness import BUILD, INTERCEPT, MPIS, OPENMPI5, ROOT, environment, fake_gpus, gpurun, run
 
 SOURCES = ROOT / "tests/programs/buffers"
@@ -39,6 +39,10 @@ def test_it_links_only_the_c_library_and_exports_only_its_own(library):
 
 def test_a_transport_with_symbol_versions_is_intercepted_in_one_of_them():
     assert {name for name in exports(INTERCEPT) if "@" in name} == {"fi_fabric@@FABRIC_1.1", "psm2_ep_open@@PSM2_1.0"}
+
+
+def test_it_serves_a_job_in_which_open_mpi_loads_all_its_transports():
+    scenarios(MPIS["openmpi"], ["each_size"], fake_gpus(), {"OMPI_MCA_mtl": None})
 
 
 def test_each_call_with_a_buffer_is_served_or_refused(mpi):
