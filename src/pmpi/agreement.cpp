@@ -38,7 +38,7 @@ struct Proposal {
 
 class BackgroundCall : public core::Task {
  public:
-  void finish(std::exception_ptr failure) {
+  void end(std::exception_ptr failure) {
     outcome_ = std::move(failure);
     has_ended_.store(true, std::memory_order_release);
   }
@@ -87,7 +87,7 @@ class Agreement {
       const Nested nested;
       // Its datatypes call the MPI when they go, which the program may end as soon as the task has.
       std::exception_ptr failure = carry_in_background(std::exchange(waiting, {}));
-      task->finish(std::move(failure));
+      task->end(std::move(failure));
     });
     return task;
   }

@@ -58,8 +58,9 @@ def test_giving_up_leaks_nothing_and_calls_no_handler(port, ucx):
 
 
 def test_a_rejection_is_final(port, ucx):
+    # One connection only: UCX 1.13's listener can abort on the one that follows a rejection.
     with listener(port, "reject", ucx):
-        result = run([PEER, port], ucx, {"GPURUN_RETRY_DELAY": 3600, "GPURUN_RETRY_MAX_DELAY": 3600})
+        result = run([PEER, port, "connect"], ucx, {"GPURUN_RETRY_DELAY": 3600, "GPURUN_RETRY_MAX_DELAY": 3600})
     assert result.stdout.startswith("status 5, 0 handled"), result
 
 

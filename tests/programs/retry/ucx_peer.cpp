@@ -1,4 +1,5 @@
-// ucx-peer PORT: connects with gpurun::ucx_connect, and waits until the peer has gone.
+// ucx-peer PORT: connects with gpurun::ucx_connect, and waits until the peer has gone. A single try comes first.
+// ucx-peer PORT connect: the same without that try.
 // ucx-peer PORT accept|reject: that peer. It prints `listening`, answers clients, and exits when stdin ends.
 #include <arpa/inet.h>
 #include <poll.h>
@@ -38,7 +39,7 @@ void serve(const ucs_sock_addr_t& address, bool accept) {
 
 auto open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
 
-void connect_to(const ucs_sock_addr_t& address) {
+void connect_to(const ucs_sock_addr_t& address, bool with_first_try) {
   int failures = 0;
   const ucp_ep_params_t params{
       .field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_ERR_HANDLER |
@@ -47,11 +48,13 @@ void connect_to(const ucs_sock_addr_t& address) {
       .user_data = &failures,
       .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
       .sockaddr = address};
-  gpurun::RetryPolicy once = gpurun::retry_policy().value();
-  once.count = 0;
-  const auto first = gpurun::ucx_connect(worker, params, once);
+  if (with_first_try) {
+    gpurun::RetryPolicy once = gpurun::retry_policy().value();
+    once.count = 0;
+    const auto first = gpurun::ucx_connect(worker, params, once);
+    dprintf(2, "first try: status %d\n", first ? GPURUN_OK : first.error().status());
+  }
   const auto descriptors = open_descriptors();
-  dprintf(2, "first try: status %d\n", first ? GPURUN_OK : first.error().status());
 
   const auto result = gpurun::ucx_connect(worker, params);
   if (!result) {
@@ -74,7 +77,8 @@ int main(int argc, char** argv) try {
   ucp_context_h context = nullptr;
   check(ucp_init(&features, nullptr, &context));
   check(ucp_worker_create(context, &defaults, &worker));
-  argc > 2 ? serve(address, argv[2] == std::string("accept")) : connect_to(address);
+  const std::string role = argc > 2 ? argv[2] : "";
+  role == "accept" || role == "reject" ? serve(address, role == "accept") : connect_to(address, role.empty());
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
   return 1;
