@@ -60,6 +60,9 @@ pipeline::Span take_scratch(pipeline::Plan& plan, int64_t bytes, core::Context* 
 /// From this size on, it pays to spread a Bcast or a Reduce.
 constexpr int64_t worth_spreading = int64_t{1} << 20;
 
+/// And from this, for each rank to reduce one slice of an Allreduce.
+constexpr int64_t worth_two_steps = int64_t{256} << 10;
+
 /// One of `count` slices that are about equal, and suit any number and any vector.
 inline pipeline::Span slice_of(const pipeline::Span& whole, int index, int count) {
   const int64_t bytes = ((whole.bytes + count - 1) / count + 255) / 256 * 256;

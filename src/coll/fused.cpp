@@ -5,14 +5,12 @@
 
 #include "coll/fused_kernel.hpp"
 #include "core/select.hpp"
-#include "device/finish_flag.hpp"
 #include "device/options.hpp"
 
 namespace gpurun::coll {
 namespace {
 
 using namespace std::chrono_literals;
-using core::Region;
 using shm::SharedCall;
 using Answer = SharedCall::Answer;
 using Slot = SharedCall::Slot;
@@ -45,37 +43,13 @@ bool all_say_yes(SharedCall& shared, int rank, std::atomic<Answer> Slot::*questi
   return yes;
 }
 
-std::optional<device::Export> expose(shm::Node& node, const Call& call, const std::vector<Region>& blocks) {
-  const Region& first = blocks.front();
-  const int64_t bytes = first.bytes() * std::ssize(blocks);
-  const bool is_dense = first.layout->dense(first.count * std::ssize(blocks));
-  if (first.context == nullptr || first.context != call.receives[0].context || !is_dense) return std::nullopt;
-  if (first.bytes() != call.receives[0].bytes()) return std::nullopt;
-  if (call.kind == Kind::allreduce && first.lowest() % call.reduction.alignment() != 0) return std::nullopt;
-  return device::export_memory(first.lowest(), bytes, *first.context,
-                               [&](device::Export& place) { return node.ipc_cache.admit_if_it_pays(place, bytes); });
-}
-
-bool describe_buffers(shm::Node& node, const Call& call, shm::BufferDescriptor& buffers) try {
-  if (!device::options().ipc || !device::options().kernels) return false;
-  if (call.kind == Kind::alltoall && call.is_in_place) return false;
-  const auto to = expose(node, call, call.receives);
-  auto from = to && call.kind != Kind::bcast ? expose(node, call, call.sends) : to;
-  if (!from || !to) return false;
-  const device::Context& context = *call.receives[0].context;
-  buffers = {call.receives[0].bytes(),     shm::Node::time_sliced(context), context.uuid(), *from, *to,
-             node.peers.target_in(context)};
-  return true;
-} catch (const device::DriverError&) {  // A failure shows again in the plan.
-  return false;
-}
-
-/// Waits until others may touch the buffers.
-bool make_ready(const Call& call) try {
-  device::FinishFlag::of(*call.receives[0].context).record_default_stream(call.receives[0].lowest()).wait();
-  return true;
-} catch (const device::DriverError&) {
-  return false;
+/// Whether a member would overwrite its operand while others, who each work for themselves, still read it.
+bool overwrites_operand(SharedCall& shared, const Call& call) {
+  const auto is_in_place = [](const Slot& slot) {
+    return !slot.buffers.is_copy && slot.buffers.send.address == slot.buffers.receive.address;
+  };
+  return call.kind == Kind::allreduce && FusedKernel::each_fetches(shared, call) &&
+         std::ranges::any_of(shared.slots(), is_in_place);
 }
 
 bool may_wait_for_a_turn(SharedCall& shared) {
@@ -89,23 +63,25 @@ bool Fused::suits(const Call& call, const SharedCall& shared) {
   if (call.size < 2) return false;
   if (call.kind == Kind::bcast)
     return !shared.spans_gpus || call.size == 2 || call.receives[0].bytes() < worth_spreading;
+  if (call.kind == Kind::reduce_scatter) return !call.reduction.has_gaps();
   return call.kind == Kind::allreduce || call.kind == Kind::allgather || call.kind == Kind::alltoall;
 }
 
 bool Fused::run(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call, Idle idle) {
   Slot& own = shared.slots()[call.rank];
   const int leader = call.kind == Kind::bcast ? call.root : 0;
-  const bool is_able = working_.is_open() && describe_buffers(node, call, own.buffers);
+  FusedBuffers buffers(node, call);
+  const bool is_able = working_.is_open() && buffers.describe(own.buffers);
   const bool is_willing = is_able && (call.rank != leader || all_agree(shared, call, idle));
   answer(own.willing, is_willing);
   if (!is_willing) return false;
   if (call.rank != leader) {
     // While the leader decides. The first rank may turn out to be the only worker, whose kernel waits by itself.
-    const bool is_ready = call.rank != 0 && make_ready(call);
-    return says_yes(shared, shared.slots()[leader].willing, idle) && work(node, shared, members, call, is_ready, idle);
+    if (call.rank != 0 && !buffers.is_copy()) buffers.make_ready();
+    return says_yes(shared, shared.slots()[leader].willing, idle) && work(node, shared, members, call, buffers, idle);
   }
   const auto began = Clock::now();
-  const bool is_done = work(node, shared, members, call, false, idle);
+  const bool is_done = work(node, shared, members, call, buffers, idle);
   // A kernel waits for a turn only if another rank has run one since, which depends on the program.
   if (may_wait_for_a_turn(shared)) {
     last_pause_ = Clock::now() - began > slower_than_copies ? std::min(2 * last_pause_ + 1, longest_pause) : 0;
@@ -122,6 +98,7 @@ bool Fused::all_agree(SharedCall& shared, const Call& call, Idle idle) {
     if (&slot.buffers != &own && !says_yes(shared, slot.willing, idle, deadline)) return false;
     if (slot.buffers.block_bytes != own.block_bytes) return false;
   }
+  if (overwrites_operand(shared, call)) return false;
   const auto is_elsewhere = [&](const Slot& slot) { return slot.buffers.gpu != own.gpu; };
   const auto is_untestable = [](const Slot& slot) { return slot.buffers.target.seed == 0; };
   if (std::ranges::any_of(shared.slots(), is_elsewhere) && std::ranges::any_of(shared.slots(), is_untestable))
@@ -131,12 +108,12 @@ bool Fused::all_agree(SharedCall& shared, const Call& call, Idle idle) {
   return false;
 }
 
-bool Fused::work(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call, bool is_ready,
+bool Fused::work(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call, FusedBuffers& buffers,
                  Idle idle) {
   FusedKernel kernel(shared, call);
   const bool is_prepared = kernel.prepare(node, members);
   if (!is_prepared) working_.pause();
-  const bool ready = is_prepared && (is_ready || kernel.works_alone() || make_ready(call));
+  const bool ready = is_prepared && (kernel.works_alone() || buffers.make_ready());
   if (!all_say_yes(shared, call.rank, &Slot::ready, ready, idle)) return false;
   try {
     kernel.run();

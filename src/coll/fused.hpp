@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "coll/call.hpp"
+#include "coll/fused_buffers.hpp"
 #include "device/retry_gate.hpp"
 #include "shm/node.hpp"
 
@@ -23,7 +23,7 @@ class Fused {
   using Clock = std::chrono::steady_clock;
 
   bool all_agree(shm::SharedCall& shared, const Call& call, Idle idle);
-  bool work(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call, bool is_ready,
+  bool work(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call, FusedBuffers& buffers,
             Idle idle);
 
   /// After a call for which this member could not prepare, it declines for a while.

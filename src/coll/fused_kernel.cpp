@@ -2,10 +2,17 @@
 
 #include "core/copies.hpp"
 #include "core/traffic.hpp"
+#include "shm/prefetch.hpp"
 
 namespace gpurun::coll {
 
-FusedKernel::FusedKernel(shm::SharedCall& shared, const Call& call) : shared_(shared), call_(call) {
+bool FusedKernel::each_fetches(shm::SharedCall& shared, const Call& call) {
+  return call.kind == Kind::reduce_scatter ||
+         std::ranges::any_of(shared.slots(), [](const auto& slot) { return slot.buffers.is_copy; });
+}
+
+FusedKernel::FusedKernel(shm::SharedCall& shared, const Call& call)
+    : shared_(shared), call_(call), each_fetches_(each_fetches(shared, call)) {
   for (int rank = 0; rank < call.size; ++rank) {
     if (worker_for(rank) != rank) continue;
     if (rank == call.rank) share_ = workers_;
@@ -14,7 +21,7 @@ FusedKernel::FusedKernel(shm::SharedCall& shared, const Call& call) : shared_(sh
 }
 
 int FusedKernel::worker_for(int rank) const {
-  int first = shared_.each_does_own_share ? rank : 0;
+  int first = shared_.each_does_own_share || each_fetches_ ? rank : 0;
   while (shared_.slots()[first].buffers.gpu != shared_.slots()[rank].buffers.gpu) ++first;
   return first;
 }
@@ -25,6 +32,9 @@ bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
   kernels_ = device::Kernels::in(context);
   if (kernels_ == nullptr) return false;
   open_.reserve(2 * members.size());
+  for (const auto& slot : shared_.slots()) shm::prefetch(slot.buffers);
+  receives_[call_.rank] = call_.receives[0].lowest();
+  const bool writes_to_all = call_.kind == Kind::allreduce && !each_fetches_;
   for (int rank = 0; rank < call_.size; ++rank) {
     const shm::BufferDescriptor& buffers = shared_.slots()[rank].buffers;
     const auto reach = [&](const device::Export& place) {
@@ -33,7 +43,7 @@ bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
     };
     if (!node.peers.can_reach(members[rank], buffers.target, context, device::Engine::kernel)) return false;
     try {
-      if (call_.kind == Kind::allreduce || worker_for(rank) == call_.rank) receives_[rank] = reach(buffers.receive);
+      if (rank != call_.rank && (writes_to_all || worker_for(rank) == call_.rank)) receives_[rank] = reach(buffers.receive);
       if (call_.kind != Kind::bcast || rank == call_.root) sends_[rank] = reach(buffers.send);
     } catch (const device::DriverError& failure) {
       node.peers.note_failed_open(members[rank], buffers.target, context, failure);
@@ -45,11 +55,24 @@ bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
 
 void FusedKernel::run() const {
   core::traffic::add(core::traffic::Path::kernel, call_.receives[0].bytes());
-  if (share_ >= 0) call_.kind == Kind::allreduce ? reduce() : exchange();
+  if (share_ < 0) return;
+  if (!is_reduction(call_.kind)) return exchange();
+  each_fetches_ ? reduce_own_result() : reduce_slice();
+}
+
+void FusedKernel::reduce_own_result() const {
+  const int64_t bytes = call_.receives[0].bytes();
+  const int64_t first = call_.kind == Kind::reduce_scatter ? call_.rank * bytes : 0;
+  device::ReduceJob job{
+      .outputs = {receives_[call_.rank]}, .input_count = call_.size, .output_count = 1, .reduction = call_.reduction};
+  for (int rank = 0; rank < call_.size; ++rank) job.inputs[rank] = sends_[rank] + first;
+  core::Copies copies;
+  copies.reduce(*kernels_, job, bytes);
+  copies.wait();
 }
 
 // Each worker reduces one slice for everybody.
-void FusedKernel::reduce() const {
+void FusedKernel::reduce_slice() const {
   const pipeline::Span slice = slice_of(call_.receives[0], share_, workers_);
   if (slice.bytes == 0) return;
   device::ReduceJob job{.input_count = call_.size, .output_count = call_.size, .reduction = call_.reduction};

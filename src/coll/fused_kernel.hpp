@@ -11,6 +11,9 @@ class FusedKernel {
  public:
   FusedKernel(shm::SharedCall& shared, const Call& call);
 
+  /// Then all members work, and each writes only its own result.
+  static bool each_fetches(shm::SharedCall& shared, const Call& call);
+
   [[nodiscard]] bool works_alone() const { return share_ == 0 && workers_ == 1; }
   /// Opens the others' buffers, and changes none. False if that is not possible now.
   bool prepare(shm::Node& node, std::span<const int> members);
@@ -19,11 +22,13 @@ class FusedKernel {
 
  private:
   [[nodiscard]] int worker_for(int rank) const;
-  void reduce() const;
+  void reduce_slice() const;
+  void reduce_own_result() const;
   void exchange() const;
 
   shm::SharedCall& shared_;
   const Call& call_;
+  bool each_fetches_;
   int workers_ = 0;
   /// This member's place among the workers; negative if it is none.
   int share_ = -1;

@@ -2,6 +2,7 @@ coll_lib = static_library(
   'coll',
   files(
     'fused.cpp',
+    'fused_buffers.cpp',
     'fused_kernel.cpp',
     'hierarchical.cpp',
     'hierarchical_plan.cpp',

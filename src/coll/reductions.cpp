@@ -105,7 +105,6 @@ Span take_scratch(Plan& plan, int64_t bytes, core::Context* context) {
 }
 
 Plan plan_reduction(const Call& call, bool spans_gpus) {
-  constexpr int64_t worth_two_steps = int64_t{256} << 10;
   Plan plan{.owners = call.owners};
   const int64_t bytes = call.sends[0].bytes();
   const Ranks all = ranks_below(call.size);

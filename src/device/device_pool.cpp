@@ -1,19 +1,36 @@
 #include "device/device_pool.hpp"
 
-#include <map>
-
+#include "base/registry.hpp"
 #include "device/options.hpp"
 
 namespace gpurun::device {
+
+class DevicePool::Taken : public Export {
+ public:
+  Taken(DevicePool& pool, const Export& whole, size_t offset, size_t bytes)
+      : Export(whole), pool_(pool), offset_(offset), bytes_(bytes) {
+    address += offset;
+  }
+  ~Taken() {
+    const std::scoped_lock lock(pool_.mutex_);
+    pool_.ranges_.give_back(offset_, bytes_);
+    pool_.has_changed_ = true;
+  }
+  Taken(const Taken&) = delete;
+  Taken& operator=(const Taken&) = delete;
+
+ private:
+  DevicePool& pool_;
+  size_t offset_;
+  size_t bytes_;
+};
 
 DevicePool::DevicePool(const Context& context)
     : context_(context), ranges_(options().device_pool / FreeList::alignment * FreeList::alignment) {}
 
 DevicePool& DevicePool::of(const Context& context) {
-  static std::mutex mutex;
-  static auto& pools = *new std::map<const Context*, DevicePool>;
-  const std::scoped_lock lock(mutex);
-  return pools.try_emplace(&context, context).first->second;
+  static constinit Registry<const Context*, DevicePool> pools;
+  return pools.of(&context, context);
 }
 
 DevicePool::Block DevicePool::take(size_t bytes, const Context& context) {
@@ -23,7 +40,9 @@ DevicePool::Block DevicePool::take(size_t bytes, const Context& context) {
 bool DevicePool::is_turning_over(const Context& context) {
   DevicePool& pool = of(context);
   const std::scoped_lock lock(pool.mutex_);
-  return std::chrono::steady_clock::now() - pool.last_change_ < std::chrono::milliseconds(5);
+  const auto now = std::chrono::steady_clock::now();
+  if (std::exchange(pool.has_changed_, false)) pool.change_seen_ = now;
+  return now - pool.change_seen_ < std::chrono::milliseconds(5);
 }
 
 DevicePool::Block DevicePool::take(size_t bytes) {
@@ -31,15 +50,8 @@ DevicePool::Block DevicePool::take(size_t bytes) {
   if (!whole_ && gate_.is_open()) allocate();
   const auto offset = whole_ ? ranges_.take(bytes) : std::nullopt;
   if (!offset || !whole_) return nullptr;
-  last_change_ = std::chrono::steady_clock::now();
-  auto* place = new Export(*whole_);
-  place->address += *offset;
-  return {place, [this, start = *offset, bytes](const Export* used) {
-            delete used;
-            const std::scoped_lock returning(mutex_);
-            ranges_.give_back(start, bytes);
-            last_change_ = std::chrono::steady_clock::now();
-          }};
+  has_changed_ = true;
+  return std::make_shared<const Taken>(*this, *whole_, *offset, bytes);
 }
 
 void DevicePool::allocate() {

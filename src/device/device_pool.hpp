@@ -24,6 +24,8 @@ class DevicePool {
   static bool is_turning_over(const Context& context);
 
  private:
+  class Taken;
+
   static DevicePool& of(const Context& context);
   Block take(size_t bytes);
   void allocate();
@@ -33,7 +35,8 @@ class DevicePool {
   std::optional<Export> whole_;
   FreeList ranges_;
   RetryGate gate_;
-  std::chrono::steady_clock::time_point last_change_;
+  bool has_changed_ = false;
+  std::chrono::steady_clock::time_point change_seen_;
 };
 
 }  // namespace gpurun::device

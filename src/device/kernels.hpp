@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "device/event.hpp"
 #include "device/reduction.hpp"
 
@@ -26,11 +28,12 @@ class Kernels {
   struct Grid {
     unsigned width;
     unsigned height = 1;
+    unsigned depth = 1;
   };
 
   explicit Kernels(const Context& context);
   static Grid grid_for(int64_t indexes);
-  static Grid grid_for(const CopyJob& job);
+  [[nodiscard]] std::pair<void*, Grid> kernel_for(const CopyJob& job) const;
   void launch(void* kernel, Grid grid, const void* job) const;
   Event launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal, Watchers watchers) const;
 
@@ -38,6 +41,7 @@ class Kernels {
   void* pack_ = nullptr;
   void* reduce_ = nullptr;
   void* copy_ = nullptr;
+  void* copy_long_ = nullptr;
 };
 
 }  // namespace gpurun::device

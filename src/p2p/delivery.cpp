@@ -120,7 +120,7 @@ void Delivery::release(std::span<const device::Event> events) noexcept {
     source_.reset();
   }
   descriptor_.read = read.fence();
-  descriptor_.state = State::finished;
+  descriptor_.state.store(State::finished, std::memory_order_release);
 }
 
 void Delivery::finish() noexcept {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "shm/prefetch.hpp"
+
 namespace gpurun::p2p {
 
 using shm::Envelope;
@@ -16,6 +18,7 @@ void Inbox::collect() {
       auto& announcements = self_.announcements[member][word];
       for (uint64_t bits = announcements != 0 ? announcements.exchange(0) : 0; bits != 0; bits &= bits - 1) {
         const Arrival arrival{member, &node_.member(member).descriptors[word * 64 + std::countr_zero(bits)]};
+        shm::prefetch(*arrival.descriptor);
         const auto sequence = [](const Arrival& each) { return each.descriptor->sequence; };
         waiting_.insert(std::ranges::upper_bound(waiting_, arrival.descriptor->sequence, {}, sequence), arrival);
       }

@@ -104,8 +104,8 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   descriptor.exported = placed->exported;
   descriptor.started_slowly = false;
   descriptor.read = {};
-  descriptor.written = placed->written.fence();
-  descriptor.state = placed->written.has_fence() ? placed->state : State::preparing;
+  descriptor.written.store(placed->written.fence(), std::memory_order_relaxed);
+  descriptor.state.store(placed->written.has_fence() ? placed->state : State::preparing, std::memory_order_release);
   shm::Node::Member& receiver = sender_.node.member(route.member);
   receiver.announcements[sender_.node.self()][slot / 64] |= uint64_t{1} << (slot % 64);
   ++receiver.announced;
@@ -119,8 +119,8 @@ void Outbox::hand_over(Transfer transfer) {
   if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
     slot.written = device::FinishFlag::of(*slot.context).record_default_stream(descriptor.exported.address);
-    descriptor.written = slot.written.fence();
-    descriptor.state = State::on_gpu;
+    descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
+    descriptor.state.store(State::on_gpu, std::memory_order_release);
   } catch (const device::DriverError& failure) {
     log::error(std::string("a message cannot be handed to its receiver: ") + failure.what());
     slot.has_failed = true;

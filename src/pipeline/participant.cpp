@@ -4,7 +4,7 @@
 
 namespace gpurun::pipeline {
 
-using Events = std::vector<device::Event>;
+using Events = Done::Events;
 
 Done Participant::after_copies() {
   if (!events_) events_ = std::make_shared<Events>();
@@ -13,11 +13,19 @@ Done Participant::after_copies() {
 
 void Participant::submit() {
   const auto events = std::move(events_);
-  if (!copies_) return;
-  Events submitted = copies_->submit();
+  held_since_.reset();
+  std::vector submitted = copies_ ? copies_->submit() : std::vector<device::Event>();
   copies_.reset();
   for (const device::Event& event : submitted) latest_[event.context()] = event;
   if (events) *events = std::move(submitted);
+}
+
+void Participant::submit_if_overdue() {
+  constexpr auto patience = std::chrono::microseconds(15);
+  if (!copies_) return submit();
+  const auto now = std::chrono::steady_clock::now();
+  if (!held_since_) held_since_ = now;
+  if (now - *held_since_ > patience) submit();
 }
 
 bool Participant::has_drained() noexcept {
@@ -32,7 +40,7 @@ bool Participant::has_drained() noexcept {
 Done Participant::after_default_stream(const Context& context, device::Address memory) {
   if (!default_streams_.contains(&context)) {
     const device::Event idle = device::FinishFlag::of(context).record_default_stream(memory);
-    default_streams_[&context] = Done(std::make_shared<Events>(1, idle));
+    default_streams_[&context] = Done(std::make_shared<Events>(std::vector{idle}));
   }
   return default_streams_[&context];
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 
 #include "core/copies.hpp"
@@ -12,16 +13,21 @@ using core::Context;
 /// The end of some copies.
 class Done {
  public:
+  /// Nothing until the copies have been submitted.
+  using Events = std::optional<std::vector<device::Event>>;
+
   Done() = default;
-  explicit Done(std::shared_ptr<const std::vector<device::Event>> events) : events_(std::move(events)) {}
+  explicit Done(std::shared_ptr<const Events> events) : events_(std::move(events)) {}
 
   /// Throws DriverError.
   [[nodiscard]] bool has_passed() const {
-    return !events_ || std::ranges::all_of(*events_, &device::Event::has_passed);
+    if (!events_) return true;
+    const Events& events = *events_;
+    return events && std::ranges::all_of(*events, &device::Event::has_passed);
   }
 
  private:
-  std::shared_ptr<const std::vector<device::Event>> events_;
+  std::shared_ptr<const Events> events_;
 };
 
 /// What a rank's writers and readers share in one call.
@@ -36,6 +42,8 @@ class Participant {
   /// Passes when they have ended.
   Done after_copies();
   void submit();
+  /// The same, once they have waited for a few launches' time for others that the same kernel could do.
+  void submit_if_overdue();
   /// After a failure: forgets this step, and says whether all that was submitted has ended.
   bool has_drained() noexcept;
 
@@ -51,7 +59,8 @@ class Participant {
 
  private:
   std::optional<core::Copies> copies_;
-  std::shared_ptr<std::vector<device::Event>> events_;
+  std::shared_ptr<Done::Events> events_;
+  std::optional<std::chrono::steady_clock::time_point> held_since_;
   std::map<const Context*, device::Event> latest_;
   std::map<const Context*, Done> default_streams_;
   std::map<const Context*, device::Event> cleared_;

@@ -13,6 +13,7 @@ class Reader {
   /// The destination may be written up to `limit`. True if anything has changed.
   bool step(int64_t limit);
   [[nodiscard]] int64_t arrived() const { return std::min(position_, receive_.to.bytes); }
+  [[nodiscard]] bool has_begun() const { return end_ > 0 || is_done(); }
   [[nodiscard]] bool is_done() const { return position_ == sent_; }
   /// More was sent than there is room for. The rest is dropped.
   [[nodiscard]] bool is_truncated() const { return sent_ > receive_.to.bytes; }

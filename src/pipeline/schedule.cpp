@@ -3,6 +3,16 @@
 #include "device/options.hpp"
 
 namespace gpurun::pipeline {
+namespace {
+
+bool are_short_and_independent(const Plan& plan) {
+  // A longer one takes as long as its launch.
+  constexpr int64_t short_copy = int64_t{2} << 20;
+  return std::ranges::none_of(plan.sends, [](const Send& send) { return send.follows.has_value(); }) &&
+         std::ranges::none_of(plan.receives, [](const Receive& each) { return each.follows || each.to.bytes > short_copy; });
+}
+
+}  // namespace
 
 void Schedule::set_up() {
   int64_t all_bytes = 0;
@@ -31,6 +41,7 @@ void Schedule::set_up() {
     last_round_ = std::max(last_round_, receive.round);
     readers_.emplace_back(self_, receive, plan_.fans_out);
   }
+  copies_together_ = last_round_ == 0 && !plan_.fans_out && are_short_and_independent(plan_);
   if (plan_.fans_out && !writers_.empty()) pusher_.emplace(self_);
   round_.store(0, std::memory_order_relaxed);
 }
@@ -56,16 +67,20 @@ bool Schedule::step() {
     is_released = is_released && writer.is_released();
     is_read = is_read && writer.is_read();
   }
+  // Other ranks wait for these.
+  if (copies_together_ && !std::exchange(has_submitted_sends_, true)) self_.submit();
   bool has_arrived = true;
+  bool have_all_begun = true;
   for (size_t index = 0; index < readers_.size(); ++index) {
     const Receive& receive = plan_.receives[index];
     if (receive.round != round) continue;
     Reader& reader = readers_[index];
     has_changed = reader.step(receive.follows ? writers_[*receive.follows].copied() : INT64_MAX) || has_changed;
     has_arrived = has_arrived && reader.is_done();
+    have_all_begun = have_all_begun && reader.has_begun();
   }
   if (pusher_) has_changed = pusher_->step() || has_changed;
-  self_.submit();
+  copies_together_ && !have_all_begun ? self_.submit_if_overdue() : self_.submit();
   // After the readers, since a writer that has failed takes its pieces away.
   check_other_ranks();
   if (!has_arrived) return has_changed;

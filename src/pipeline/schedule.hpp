@@ -49,6 +49,9 @@ class Schedule {
   std::atomic<int> round_ = -1;
   std::atomic<int> allowed_rounds_ = INT_MAX;
   int last_round_ = 0;
+  /// Its receives wait for each other for a moment, so that one kernel does them.
+  bool copies_together_ = false;
+  bool has_submitted_sends_ = false;
   bool is_truncated_ = false;
   std::exception_ptr failure_;
   std::atomic<bool> is_done_ = false;

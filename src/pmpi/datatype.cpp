@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "base/registry.hpp"
 #include "core/gpu_use.hpp"
 #include "pmpi/session.hpp"
 
@@ -40,6 +41,9 @@ Datatype::~Datatype() {
 }
 
 std::shared_ptr<const Datatype> Datatype::of(MPI_Datatype type, MPI_Comm comm) {
+  // These are never freed, so they need neither the lock nor a count of their holders.
+  static constinit Registry<MPI_Datatype, Datatype> basic_types;
+  if (quick_facts.size_of(type) != 0) return {std::shared_ptr<void>(), &basic_types.of(type, type)};
   std::unique_lock lock(cache_mutex);
   const auto found = cache.find(type);
   auto known = found != cache.end() ? found->second : nullptr;

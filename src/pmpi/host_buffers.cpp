@@ -78,7 +78,11 @@ void* HostBuffers::place(const void* buffer, std::span<Block> blocks, Shape shap
     offset += block.count * type->layout().size();
     block.type = type->packed_twin();
   }
-  parts_.insert(parts_.end(), parts.begin(), parts.end());
+  if (parts_.empty()) {
+    parts_ = std::move(parts);
+  } else {
+    parts_.insert(parts_.end(), parts.begin(), parts.end());
+  }
   return host;
 }
 

@@ -108,6 +108,7 @@ class HostBuffers {
   [[nodiscard]] const device::Context* context_if_pageable() const;
   /// For one that is not empty, and no snapshot.
   [[nodiscard]] const device::Context& context() const { return *parts_[0].place.region.context; }
+  [[nodiscard]] const Located& first_place() const { return parts_[0].place; }
   [[nodiscard]] bool empty() const { return parts_.empty(); }
 
   /// Copies what the MPI will read to the host, and waits.

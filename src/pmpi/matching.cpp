@@ -87,7 +87,8 @@ void deliver(Operation& receive, const Payload& payload) {
   const int64_t sent = size_of(payload);
   Located place{nullptr, {0, 0, &no_bytes}};
   try {
-    place = locate(receive.message.elements(), MPI_COMM_NULL);
+    const bool is_known = receive.buffers && !receive.persistent;
+    place = is_known ? receive.buffers->first_place() : locate(receive.message.elements(), MPI_COMM_NULL);
     if (sent > place.region.bytes()) receive.error = MPI_ERR_TRUNCATE;
   } catch (const std::exception& failure) {
     // The task still has to release the sender.

@@ -13,6 +13,7 @@
 #include "core/traffic.hpp"
 #include "device/device_pool.hpp"
 #include "device/options.hpp"
+#include "shm/prefetch.hpp"
 
 namespace gpurun::rma {
 namespace {
@@ -28,16 +29,31 @@ void copy_now(const Region& region, Packed packed, int64_t first, int64_t bytes,
   copies.wait();
 }
 
-Answer carry_out(shm::Node& node, const Mailbox& request) {
-  core::Layout layout;
+Region elements_of(shm::Node& node, const Mailbox& request, core::Layout& layout) {
+  if (request.run_count == 0) return core::stretch(request.base, request.count, core::Context::owning(request.base));
   for (const core::Run& run : std::span(node.heap().at<core::Run>(request.runs), request.run_count))
     layout.append(core::Layout::of_bytes(run.length), run.offset, run.rows, run.stride);
   layout.finish(request.extent);
-  const Region region = core::locate(request.base, request.count, layout);
+  return core::locate(request.base, request.count, layout);
+}
+
+Answer copy_when_ready(const Mailbox& request, const Region& region, Packed buffer) {
+  while (request.buffer == Mailbox::Buffer::filling) std::this_thread::yield();
+  if (request.buffer == Mailbox::Buffer::abandoned) return Answer::failed;
+  copy_now(region, buffer, request.first, request.bytes, request.writes);
+  return Answer::done;
+}
+
+Answer carry_out(shm::Node& node, const Mailbox& request) {
+  shm::prefetch(request);
+  // Without a current context, each step would have to find one.
+  std::optional<core::Context::Scope> scope;
+  if (request.context != nullptr) scope.emplace(*request.context);
+  core::Layout layout;
+  const Region region = elements_of(node, request, layout);
   if (!request.is_on_gpu) {
     const auto block = node.host_memory.open(request.origin, request.host, request.bytes, region.context);
-    copy_now(region, Packed::host(block.memory.get()), request.first, request.bytes, request.writes);
-    return Answer::done;
+    return copy_when_ready(request, region, Packed::host(block.memory.get()));
   }
   // Only a kernel's writes are tested.
   if (region.context == nullptr || !region.one_context ||
@@ -51,9 +67,8 @@ Answer carry_out(shm::Node& node, const Mailbox& request) {
     node.peers.note_failed_open(request.origin, request.target, *region.context, failure);
     return Answer::out_of_reach;
   }
-  copy_now(region, {device::address_of(buffer), region.context, request.target.gpu != region.context->uuid()},
-           request.first, request.bytes, request.writes);
-  return Answer::done;
+  return copy_when_ready(request, region,
+                         {device::address_of(buffer), region.context, request.target.gpu != region.context->uuid()});
 }
 
 [[noreturn]] void serve(shm::Node& node) {
@@ -76,19 +91,23 @@ Answer carry_out(shm::Node& node, const Mailbox& request) {
 /// One access, for as long as it holds the mailbox.
 class Request {
  public:
-  Request(shm::Node& node, int member, const Region& remote, const Region& local, bool writes)
-      : node_(node), mailbox_(node.member(member).mailbox), lock_(mailbox_.lock), local_(local) {
-    const std::vector<core::Run>& runs = remote.layout->runs();
-    mailbox_.runs = node.heap().take(runs.size() * sizeof(core::Run));
+  Request(shm::Node& node, int member, const Region& remote, core::Context* remote_context, const Region& local,
+          bool writes)
+      : node_(node), mailbox_(node.member(member).mailbox), lock_(mailbox_.lock), local_(local), writes_(writes) {
+    const std::span runs = remote.dense() ? std::span<const core::Run>() : remote.layout->runs();
+    if (!runs.empty()) mailbox_.runs = node.heap().take(runs.size_bytes());
     std::ranges::copy(runs, node.heap().at<core::Run>(mailbox_.runs));
     mailbox_.run_count = std::ssize(runs);
     mailbox_.writes = writes;
-    mailbox_.base = remote.base;
-    mailbox_.count = remote.count;
+    mailbox_.context = remote_context;
+    mailbox_.base = runs.empty() ? remote.lowest() : remote.base;
+    mailbox_.count = runs.empty() ? remote.bytes() : remote.count;
     mailbox_.extent = remote.layout->extent();
     mailbox_.origin = node.self();
   }
-  ~Request() { node_.heap().give_back(mailbox_.runs, mailbox_.run_count * sizeof(core::Run)); }
+  ~Request() {
+    if (mailbox_.run_count > 0) node_.heap().give_back(mailbox_.runs, mailbox_.run_count * sizeof(core::Run));
+  }
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
 
@@ -116,23 +135,38 @@ class Request {
 
  private:
   bool ask(Packed buffer, int64_t first, int64_t bytes) {
-    if (mailbox_.writes) copy_now(local_, buffer, first, bytes, false);
+    core::Copies copies;
+    if (writes_) copies.pack(local_, buffer, bytes, first);
+    const std::vector filled = copies.submit();
     mailbox_.is_on_gpu = buffer.context != nullptr;
     mailbox_.first = first;
     mailbox_.bytes = bytes;
-    mailbox_.answer = Answer::none;
+    mailbox_.buffer.store(writes_ ? Mailbox::Buffer::filling : Mailbox::Buffer::ready, std::memory_order_relaxed);
+    mailbox_.answer.store(Answer::none, std::memory_order_relaxed);
     mailbox_.requests.count_up();
-    while (mailbox_.answer == Answer::none) std::this_thread::yield();
+    try {
+      for (const device::Event& event : filled) event.wait();
+    } catch (const device::DriverError&) {
+      wait_for_answer(Mailbox::Buffer::abandoned);
+      throw;
+    }
+    wait_for_answer(Mailbox::Buffer::ready);
     if (mailbox_.answer == Answer::failed) throw std::runtime_error("it has failed on the target");
     if (mailbox_.answer == Answer::out_of_reach) return false;
-    if (!mailbox_.writes) copy_now(local_, buffer, first, bytes, true);
+    if (!writes_) copy_now(local_, buffer, first, bytes, true);
     return true;
+  }
+
+  void wait_for_answer(Mailbox::Buffer buffer) {
+    mailbox_.buffer.store(buffer, std::memory_order_release);
+    while (mailbox_.answer == Answer::none) std::this_thread::yield();
   }
 
   shm::Node& node_;
   Mailbox& mailbox_;
   std::scoped_lock<shm::SpinLock> lock_;
   const Region& local_;
+  bool writes_;
 };
 
 }  // namespace
@@ -145,11 +179,11 @@ void start_agent(shm::Node& node) {
   });
 }
 
-void copy_through_agent(shm::Node& node, int member, const Region& remote, bool is_remote_on_gpu, const Region& local,
+void copy_through_agent(shm::Node& node, int member, const Region& remote, core::Context* remote_context, const Region& local,
                         int64_t bytes, bool writes) {
-  Request request(node, member, remote, local, writes);
+  Request request(node, member, remote, remote_context, local, writes);
   int64_t done = 0;
-  const bool are_both_on_gpus = is_remote_on_gpu && local.context != nullptr && local.one_context;
+  const bool are_both_on_gpus = remote_context != nullptr && local.context != nullptr && local.one_context;
   // Two small copies through host memory take less time than two kernels.
   if (are_both_on_gpus && static_cast<uint64_t>(bytes) > device::options().eager_limit &&
       !(shm::Node::time_sliced(*local.context) && core::is_not_worth_a_turn(bytes, device::options()))) {

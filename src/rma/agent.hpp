@@ -11,7 +11,7 @@ namespace gpurun::rma {
 void start_agent(shm::Node& node);
 
 /// Copies `bytes` between `local` and the `remote` elements of a member, and waits.
-void copy_through_agent(shm::Node& node, int member, const core::Region& remote, bool is_remote_on_gpu,
+void copy_through_agent(shm::Node& node, int member, const core::Region& remote, core::Context* remote_context,
                         const core::Region& local, int64_t bytes, bool writes);
 
 }  // namespace gpurun::rma

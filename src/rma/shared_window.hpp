@@ -16,7 +16,8 @@ namespace gpurun::rma {
 struct Segment {
   device::Address start;
   device::Address end;
-  bool is_on_gpu;
+  /// For its owner's process. Null for host memory.
+  device::Context* context;
   bool is_exported;
   device::Export exported;
   device::PeerTarget target;

@@ -70,7 +70,7 @@ void Window::attach(Address start, int64_t bytes) {
   Segment added{start, start + bytes};
   if (Context* context = bytes > 0 ? Context::owning(start) : nullptr) {
     core::note_gpu_use(*context);
-    added.is_on_gpu = true;
+    added.context = context;
     added.target = node_.peers.target_in(*context);
     if (const auto exported = device::options().ipc ? device::export_memory(start, bytes, *context) : std::nullopt) {
       added.exported = *exported;
@@ -157,29 +157,47 @@ Window::Reached Window::reach(const Target& target, const Region& local, bool ne
   const Segment segment = segment_at(target.rank, region.lowest());
   const Address end = region.base + target.layout->high(target.count);
   if (end > segment.end) segment_at(target.rank, end - 1);
-  if (target.rank == rank_) return {core::locate(region.base, region.count, *region.layout), true, segment.is_on_gpu};
+  if (target.rank == rank_) return {core::locate(region.base, region.count, *region.layout), true, segment.context};
 
   Context* context = local.context != nullptr ? local.context : Context::current();
   const auto engine = needs_kernel ? device::Engine::kernel : device::Engine::copy;
   const bool may_open = segment.is_exported && end <= segment.end && context != nullptr &&
                         node_.peers.can_reach(members_[target.rank], segment.target, *context, engine);
   const auto opened = may_open ? open(target.rank, segment, *context) : std::nullopt;
-  if (!opened) return {region, false, segment.is_on_gpu};
+  if (!opened) return {region, false, segment.context};
   region.base += device::address_of(opened->memory) - segment.start;
   region.context = context;
-  return {region, true, true, segment.target.gpu != context->uuid()};
+  return {region, true, segment.context, segment.target.gpu != context->uuid()};
+}
+
+// Two short copies through host memory take less time than a turn on the GPU takes to come, but one turn serves many.
+bool Window::queue_without_a_turn(const Region& to, const Region& from, int64_t bytes) {
+  constexpr size_t most_accesses = 16;
+  if (to.context == nullptr || to.context != from.context || !shm::Node::time_sliced(*to.context)) return false;
+  bytes_since_flush_ += bytes;
+  if (static_cast<uint64_t>(bytes_since_flush_) > device::options().shared_gpu_limit ||
+      in_transit_.size() == most_accesses || !to.dense() || !from.dense() || device::is_managed(to.lowest()) ||
+      device::is_managed(from.lowest())) {
+    return false;
+  }
+  device::HostBlock block = device::PinnedPool::shared().take(bytes, *to.context);
+  if (!device::PinnedPool::is_pinned(block)) return false;
+  const auto buffer = core::Packed::host(in_transit_.emplace_back(std::move(block)).get());
+  copies_.pack(from, buffer, bytes);
+  copies_.unpack(to, buffer, bytes);
+  return true;
 }
 
 void Window::access(const Region& local, const Target& target, int64_t bytes, bool writes) {
   // Only a kernel's writes to another GPU are tested.
   const Reached remote = reach(target, local, writes || !local.dense() || !target.layout->dense(target.count));
   if (!remote.is_open)
-    return copy_through_agent(node_, members_[target.rank], remote.region, remote.is_on_gpu, local, bytes, writes);
+    return copy_through_agent(node_, members_[target.rank], remote.region, remote.owners_context, local, bytes, writes);
   const Region& to = writes ? remote.region : local;
   const Region& from = writes ? local : remote.region;
-  if (remote.is_on_gpu) core::traffic::add(core::traffic::Path::ipc, bytes);
+  if (remote.owners_context != nullptr) core::traffic::add(core::traffic::Path::ipc, bytes);
   std::unique_lock lock(mutex_);
-  if (queue_copy(copies_, to, from, bytes, remote.is_far)) return;
+  if (queue_without_a_turn(to, from, bytes) || queue_copy(copies_, to, from, bytes, remote.is_far)) return;
   lock.unlock();
   copy_between(to, from, bytes);
 }
@@ -210,6 +228,8 @@ std::vector<device::Event> Window::end_copies() {
     latest_events_.push_back(event);
   }
   const std::vector events = latest_events_;
+  const std::vector in_transit = std::exchange(in_transit_, {});
+  bytes_since_flush_ = 0;
   decltype(opened_) in_use;
   if (is_dynamic_) in_use.swap(opened_);
   lock.unlock();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/copies.hpp"
+#include "device/pinned_pool.hpp"
 #include "rma/epochs.hpp"
 #include "shm/node.hpp"
 
@@ -60,7 +61,8 @@ class Window {
   struct Reached {
     core::Region region;
     bool is_open;
-    bool is_on_gpu;
+    /// The target's own, and null for host memory.
+    core::Context* owners_context;
     bool is_far = false;
   };
   struct Opened {
@@ -75,6 +77,7 @@ class Window {
   Segment segment_at(int rank, device::Address address);
   Reached reach(const Target& target, const core::Region& local, bool needs_kernel);
   std::optional<Opened> open(int rank, const Segment& segment, core::Context& context);
+  bool queue_without_a_turn(const core::Region& to, const core::Region& from, int64_t bytes);
   void access(const core::Region& local, const Target& target, int64_t bytes, bool writes);
 
   shm::Node& node_;
@@ -87,6 +90,9 @@ class Window {
   std::map<device::Address, core::Context*> own_contexts_;
   /// By rank, allocation and the segment's start.
   std::map<std::tuple<int, uint64_t, device::Address>, Opened> opened_;
+  /// Host memory that the copies pass through.
+  std::vector<device::HostBlock> in_transit_;
+  int64_t bytes_since_flush_ = 0;
   core::Copies copies_;
   std::vector<device::Event> latest_events_;
 };

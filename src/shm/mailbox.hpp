@@ -16,7 +16,13 @@ struct alignas(64) Mailbox {
   std::atomic<Answer> answer;
 
   bool writes;
-  /// The member's elements, whose layout's runs are in the heap, and which of their bytes to copy.
+  /// A write is asked for while its buffer is still being filled, so that the member prepares meanwhile.
+  enum class Buffer { filling, ready, abandoned };
+  std::atomic<Buffer> buffer;
+  /// The member's own, if the elements start on a GPU.
+  device::Context* context;
+  /// The member's elements, and which of their bytes to copy. The runs of their layout are in the heap. With none, they
+  /// are `count` bytes.
   device::Address base;
   int64_t count;
   int64_t extent;

@@ -52,6 +52,8 @@ struct Pipe {
 struct BufferDescriptor {
   int64_t block_bytes;
   bool takes_turns;
+  /// `send` is a bounce buffer, and others cannot reach `receive`.
+  bool is_copy;
   device::Uuid gpu;
   device::Export send;
   device::Export receive;

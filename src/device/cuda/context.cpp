@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cctype>
-#include <map>
 
+#include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
 #include "device/options.hpp"
 
@@ -19,10 +19,8 @@ Context* context_for(CUcontext handle) {
   using Key = std::pair<CUcontext, unsigned long long>;
   Key key{handle, 0};
   if (driver().cuCtxGetId != nullptr) driver().cuCtxGetId(handle, &key.second);
-  static std::mutex mutex;
-  static auto& known = *new std::map<Key, Context>;
-  const std::scoped_lock lock(mutex);
-  return &known.try_emplace(key, handle).first->second;
+  static constinit Registry<Key, Context> known;
+  return &known.of(key, handle);
 }
 
 // Pool and virtual memory belong to a GPU, and to no context.

@@ -1,18 +1,17 @@
 #include "device/driver_event.hpp"
 
-#include <map>
-
+#include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
 
 namespace gpurun::device {
 namespace {
 
 std::mutex unused_mutex;
-auto& unused_events = *new std::map<const Context*, std::vector<CUevent>>;
+constinit Registry<const Context*, std::vector<CUevent>> unused_events;
 
 CUevent take_event(const Context& context) {
   std::unique_lock lock(unused_mutex);
-  std::vector<CUevent>& unused = unused_events[&context];
+  std::vector<CUevent>& unused = unused_events.of(&context);
   CUevent event{};
   if (!unused.empty()) {
     event = unused.back();
@@ -26,7 +25,7 @@ CUevent take_event(const Context& context) {
 
 void give_back(CUevent event, const Context& context) {
   const std::scoped_lock lock(unused_mutex);
-  unused_events[&context].push_back(event);
+  unused_events.of(&context).push_back(event);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "device/finish_flag.hpp"
 
-#include <map>
-
+#include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
 #include "device/pinned_pool.hpp"
 
@@ -17,9 +16,8 @@ std::atomic<bool> is_sharing;
 }  // namespace
 
 FinishFlag& FinishFlag::of(const Context& context) {
-  static auto& flags = *new std::map<const Context*, FinishFlag>;
-  const std::scoped_lock lock(flags_mutex);
-  return flags.try_emplace(&context, context).first->second;
+  static constinit Registry<const Context*, FinishFlag> flags;
+  return flags.of(&context, context);
 }
 
 void FinishFlag::share(std::span<FlagPage> pages, uint32_t first) {

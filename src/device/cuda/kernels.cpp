@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <optional>
 
 #include "base/log.hpp"
+#include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
@@ -24,12 +23,12 @@ constexpr unsigned tallest_grid = 65535;
 constexpr int64_t most_signalling_blocks = 256;
 
 struct Loading {
-  std::optional<Kernels> kernels;
+  std::atomic<const Kernels*> kernels;
+  std::mutex mutex;
   RetryGate gate;
 };
 
-std::mutex loading_mutex;
-auto& loadings = *new std::map<const Context*, Loading>;
+constinit Registry<const Context*, Loading> loadings;
 
 std::string cuda_release(int version) { return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10); }
 
@@ -70,18 +69,20 @@ Kernels::Kernels(const Context& context) : context_(&context) {
   pack_ = find("gpurun_pack");
   reduce_ = find("gpurun_reduce");
   copy_ = find("gpurun_copy");
+  copy_long_ = find("gpurun_copy_long");
 }
 
 const Kernels* Kernels::in(const Context& context) {
-  const std::scoped_lock lock(loading_mutex);
-  auto& [kernels, gate] = loadings[&context];
-  if (kernels || !gate.is_open()) return kernels ? &*kernels : nullptr;
+  auto& [kernels, mutex, gate] = loadings.of(&context);
+  if (kernels != nullptr) return kernels;
+  const std::scoped_lock lock(mutex);
+  if (kernels != nullptr || !gate.is_open()) return kernels;
   if (!options().kernels) {
     gate.close();
     log::explain_once("kernels", "no kernels are used: buffers.kernels is off");
   } else {
     try {
-      kernels = Kernels(context);
+      kernels = new Kernels(context);
     } catch (const DriverError& failure) {
       gate.note(failure);
       log::warning_once("kernels", fmt::format("gpurun's kernels do not load on GPU {} ({}), so collectives and "
@@ -89,47 +90,56 @@ const Kernels* Kernels::in(const Context& context) {
                                                context.pci_id(), failure.what(), diagnose(failure, context)));
     }
   }
-  return kernels ? &*kernels : nullptr;
+  return kernels;
 }
 
-const Kernels* Kernels::if_loaded(const Context& context) {
-  const std::scoped_lock lock(loading_mutex);
-  const auto& kernels = loadings[&context].kernels;
-  return kernels ? &*kernels : nullptr;
-}
+const Kernels* Kernels::if_loaded(const Context& context) { return loadings.of(&context).kernels; }
 
 void Kernels::queue(const PackJob& job) const { launch(pack_, grid_for(job.units), &job); }
 void Kernels::queue(const ReduceJob& job) const { launch(reduce_, grid_for(job.count), &job); }
-void Kernels::queue(const CopyJob& job) const { launch(copy_, grid_for(job), &job); }
+void Kernels::queue(const CopyJob& job) const {
+  const auto [kernel, grid] = kernel_for(job);
+  launch(kernel, grid, &job);
+}
 Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
   return launch_and_record(reduce_, grid_for(job.count), &job, job.signal, watchers);
 }
 Event Kernels::submit(CopyJob& job, Watchers watchers) const {
-  return launch_and_record(copy_, grid_for(job), &job, job.signal, watchers);
+  const auto [kernel, grid] = kernel_for(job);
+  return launch_and_record(kernel, grid, &job, job.signal, watchers);
 }
 
 Kernels::Grid Kernels::grid_for(int64_t indexes) {
   return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
 }
 
-Kernels::Grid Kernels::grid_for(const CopyJob& job) {
+std::pair<void*, Kernels::Grid> Kernels::kernel_for(const CopyJob& job) const {
   int64_t units = 0;
-  for (int copy = 0; copy < job.copies; ++copy) units = std::max(units, job.bytes[copy] / unit_of(job, copy));
+  bool are_wide = true;
+  for (int copy = 0; copy < job.copies; ++copy) {
+    units = std::max(units, job.bytes[copy] / unit_of(job, copy));
+    are_wide = are_wide && unit_of(job, copy) == 16;
+  }
   const unsigned blocks = grid_for(units).width;
   const auto copies = static_cast<unsigned>(job.copies);
-  return job.side_by_side ? Grid{copies, std::min(blocks, tallest_grid)} : Grid{blocks, copies};
+  const bool is_long = are_wide && int64_t{blocks} * copies > most_signalling_blocks && blocks * threads >= units;
+  void* kernel = is_long ? copy_long_ : copy_;
+  if (!job.side_by_side) return {kernel, {blocks, copies}};
+  if (!is_long) return {kernel, {copies, std::min(blocks, tallest_grid)}};
+  const unsigned layers = blocks / tallest_grid + 1;
+  return {kernel, {copies, (blocks + layers - 1) / layers, layers}};
 }
 
 void Kernels::launch(void* kernel, Grid grid, const void* job) const {
   if (grid.width == 0 || grid.height == 0) return;
   void* argument = const_cast<void*>(job);
   const Context::Scope scope(*context_);
-  GPURUN_CUDA(cuLaunchKernel, static_cast<CUfunction>(kernel), grid.width, grid.height, 1, threads, 1, 1, 0,
+  GPURUN_CUDA(cuLaunchKernel, static_cast<CUfunction>(kernel), grid.width, grid.height, grid.depth, threads, 1, 1, 0,
               stream_of(*context_), &argument, nullptr);
 }
 
 Event Kernels::launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal, Watchers watchers) const {
-  const int64_t blocks = int64_t{grid.width} * grid.height;
+  const int64_t blocks = int64_t{grid.width} * grid.height * grid.depth;
   const bool signals = blocks > 0 && blocks <= most_signalling_blocks;
   if (blocks > 0 && !signals && watchers == Watchers::this_process) {
     signal = {};

@@ -50,3 +50,13 @@ extern "C" __global__ void gpurun_copy(const __grid_constant__ CopyJob job) {
                  [&](int64_t index, Direct& at) { copy_one(job, copy, index << shift, at); });
   give(job.signal);
 }
+
+// For long copies in units of 16 bytes, with a thread for each. Any further step would keep memory waiting.
+extern "C" __global__ void gpurun_copy_long(const __grid_constant__ CopyJob job) {
+  using Unit = Vector<uint64_t, 2>;
+  const int copy = job.side_by_side ? blockIdx.x : blockIdx.y;
+  const unsigned block = job.side_by_side ? blockIdx.z * gridDim.y + blockIdx.y : blockIdx.x;
+  const int64_t offset = (int64_t{block} * blockDim.x + threadIdx.x) * sizeof(Unit);
+  Direct at;
+  if (offset < job.bytes[copy]) move_as<Unit>(job.destinations[copy] + offset, job.sources[copy] + offset, at);
+}

@@ -131,6 +131,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
       {"gpurun_pack", {host_twin<PackJob>}},
       {"gpurun_reduce", {host_twin<ReduceJob>}},
       {"gpurun_copy", {host_twin<CopyJob>}},
+      {"gpurun_copy_long", {host_twin<CopyJob>}},
   };
   return call_in_context(__func__, [&] {
     if (!twins.contains(name)) return CUDA_ERROR_NOT_FOUND;
