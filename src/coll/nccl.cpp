@@ -142,17 +142,19 @@ void Nccl::queue(const Call& call) {
   nccl.check(nccl.group_end());
 }
 
-void Nccl::run(const Call& call, Idle idle) {
-  const NcclLibrary& nccl = nccl_library();
-  if (handle_ == nullptr) throw std::runtime_error("NCCL has failed in an earlier call");
+void Nccl::start(const Call& call) {
   queue(call);
-  for (const device::Event end = device::FinishFlag::of(context_).record(); !end.has_passed(); idle()) {
-    int failure = 0;
-    nccl.check(nccl.async_error(handle_, &failure));
-    // Its kernel would never end otherwise.
-    if (failure != 0) nccl.abort(std::exchange(handle_, nullptr));
-    nccl.check(failure);
-  }
+  end_ = device::FinishFlag::of(context_).record();
 }
+
+bool Nccl::has_ended() const {
+  if (end_.has_passed()) return true;
+  int failure = 0;
+  nccl_library().check(nccl_library().async_error(handle_, &failure));
+  nccl_library().check(failure);
+  return false;
+}
+
+void Nccl::abort() { nccl_library().abort(std::exchange(handle_, nullptr)); }
 
 }  // namespace gpurun::coll

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "coll/call.hpp"
+#include "device/event.hpp"
 
 namespace gpurun::coll {
 
@@ -22,13 +23,17 @@ class Nccl {
   Nccl(const UniqueId& id, int rank, int size, core::Context& context);
 
   [[nodiscard]] core::Context& context() const { return context_; }
-  void run(const Call& call, Idle idle);
+  void start(const Call& call);
+  [[nodiscard]] bool has_ended() const;
+  /// Ends a call that has failed on some rank, whose kernels would wait for ever. No call may follow.
+  void abort();
 
  private:
   void queue(const Call& call);
 
   core::Context& context_;
   void* handle_ = nullptr;
+  device::Event end_;
 };
 
 }  // namespace gpurun::coll

@@ -1,6 +1,7 @@
 #include "pmpi/agreement.hpp"
 
 #include "base/serial_worker.hpp"
+#include "pmpi/collectives.hpp"
 #include "pmpi/hierarchy.hpp"
 #include "pmpi/kernel_operators.hpp"
 #include "pmpi/nccl_groups.hpp"
@@ -74,14 +75,16 @@ class Agreement {
     return carry(proposal, false, idle);
   }
 
-  std::shared_ptr<core::Task> start(const Collective& arguments, Proposal proposal) {
+  std::optional<MPI_Request> start(const Collective& arguments, Proposal proposal, const StagedCall& staged,
+                                   FunctionRef<Post()> keep) {
     if (!is_set_up_) {
       wants_it_ = wants_it_ || proposal.has_device_memory;
       asks_in_barrier_ = is_time_to_ask() || asks_in_barrier_;
     }
-    // Only a thread can go on while the program sits in some other call of the MPI.
-    if (!hierarchy_ || !hierarchy_->has_threads()) return nullptr;
+    // An array of counts might be gone by the time that a deferred call is made.
+    if (!hierarchy_ || (!hierarchy_->has_threads() && !arguments.is_uniform)) return std::nullopt;
     proposal.describe_from(arguments, named_);
+    if (!hierarchy_->has_threads()) return start_deferred(std::move(proposal), staged, keep);
     auto task = std::make_shared<BackgroundCall>();
     worker_.add([this, task, waiting = std::move(proposal)]() mutable {
       const Nested nested;
@@ -89,7 +92,7 @@ class Agreement {
       std::exception_ptr failure = carry_in_background(std::exchange(waiting, {}));
       task->end(std::move(failure));
     });
-    return task;
+    return request_for(std::move(task), arguments.comm);
   }
 
   void in_barrier() {
@@ -101,6 +104,18 @@ class Agreement {
   bool is_time_to_ask() {
     constexpr uint64_t longest_pause = 64;
     return std::has_single_bit(++large_calls_) || large_calls_ % longest_pause == 0;
+  }
+
+  MPI_Request start_deferred(Proposal proposal, const StagedCall& staged, FunctionRef<Post()> keep) {
+    // Now, so that no test has to wait for the GPU.
+    core::slow_paths::blame(SlowReason::remote_peer);
+    auto buffers = staged.stage(named_.handle());
+    if (buffers) buffers->fetch_in_case();
+    const auto carry_now = [this, waiting = std::move(proposal)] {
+      Waiter waiter;
+      return carry(waiting, false, [&] { waiter.idle(); });
+    };
+    return defer({hierarchy_->whole(), carry_now, keep(), std::move(buffers)}, named_.handle());
   }
 
   void ask() {
@@ -203,10 +218,11 @@ bool run_by_agreement(const Collective& arguments, Trust trust) {
   return candidate->agreement.run(arguments, candidate->proposal);
 }
 
-std::shared_ptr<core::Task> start_by_agreement(const Collective& arguments) {
+std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const StagedCall& staged,
+                                              FunctionRef<Post()> keep) {
   const auto candidate = session.spans_nodes ? as_candidate(arguments, true) : std::nullopt;
   const Nested nested;
-  return candidate ? candidate->agreement.start(arguments, candidate->proposal) : nullptr;
+  return candidate ? candidate->agreement.start(arguments, candidate->proposal, staged, keep) : std::nullopt;
 }
 
 void agree_in_barrier(MPI_Comm comm) {

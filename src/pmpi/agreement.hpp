@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/task.hpp"
 #include "pmpi/collective_arguments.hpp"
-#include "pmpi/session.hpp"
+#include "pmpi/deferred.hpp"
+#include "pmpi/staged_call.hpp"
 
 /// Large collectives that take a way of gpurun's own, across nodes or through NCCL, once all their ranks have voted for
 /// it. Call these outside any Exclusive, and only if `session.agrees`.
@@ -10,8 +10,9 @@ namespace gpurun::pmpi {
 
 /// False on all ranks alike if the call is still to be made.
 bool run_by_agreement(const Collective& arguments, Trust trust);
-/// The same for a nonblocking call, which has ended when the task has.
-std::shared_ptr<core::Task> start_by_agreement(const Collective& arguments);
+/// The same for a nonblocking call, whose request it gives. `keep` is asked once the arguments have been staged.
+std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const StagedCall& staged,
+                                              FunctionRef<Post()> keep);
 /// Nonblocking calls may wait for no vote, so their ranks hold the first one in a barrier.
 void agree_in_barrier(MPI_Comm comm);
 

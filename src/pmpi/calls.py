@@ -43,6 +43,8 @@ class Call:
     trusted_between_nodes: bool = False
     # Served also when the MPI calls it from within, and under `direct`.
     always: bool = False
+    # The arguments of `before_waiting`, or None for a call that never waits or polls for another rank.
+    awaits: str | None = ""
     large: bool = False
     prefix: str = "MPI"
 
@@ -75,7 +77,8 @@ def with_large(call: Call) -> Iterator[Call]:
 
 def point_to_point() -> Iterator[Call]:
     def call(name: str, parameters: str, handler: str, trusted: bool = True, served: str = ON_GPU) -> Iterator[Call]:
-        return with_large(Call(name, parameters, "Point to point", handler=handler, served=served, trusted=trusted))
+        made = Call(name, parameters, "Point to point", handler=handler, served=served, trusted=trusted)
+        return with_large(replace(made, awaits=None) if parameters.endswith(REQUEST) else made)
 
     outgoing = f"in buf, count count, type type, int dest, int tag, {COMM}"
     message = "{buf, count, type, dest, tag, comm}"
@@ -171,7 +174,8 @@ def probes_and_requests() -> Iterator[Call]:
         ("Cancel", REQUEST, "cancel(request)"),
         ("Request_free", REQUEST, "free_request(request)"),
     ):
-        yield Call(name, parameters, "Requests", handler=handler)
+        awaits = {"Wait": "1, request", "Waitall": "count, requests"}.get(name, "")
+        yield Call(name, parameters, "Requests", handler=handler, awaits=awaits)
     for stem, ask in (("Test", "Ask::test"), ("Request_get_status_", "Ask::peek")):
         for name, parameters, handler in (
             (
@@ -204,6 +208,9 @@ def collective_arguments(name: str, parameters: str) -> str:
         + ", ".join(f".{each} = {each}" for each in ("root", "op", "comm") if each in [*names, "comm"])
         + "}"
     )
+
+
+HIERARCHICAL = ("Bcast", "Allgather", "Alltoall", "Reduce", "Allreduce", "Reduce_scatter_block")
 
 
 def collectives() -> Iterator[Call]:
@@ -244,8 +251,8 @@ def collectives() -> Iterator[Call]:
         plain = Call(name, f"{parameters}, {COMM}", "Collectives", name.lower(), handler, served=ON_GPU)
         yield from with_large(replace(plain, trusted_between_nodes=trusted))
         started = f"{plain.parameters}, {REQUEST}"
-        handler = f"start_collective({arguments}, request, @)"
-        yield from with_large(replace(plain, name=f"I{name.lower()}", parameters=started, handler=handler))
+        handler = f"start_collective({arguments}, request, @, {'$' if name in HIERARCHICAL else 'never_deferred'})"
+        yield from with_large(replace(plain, name=f"I{name.lower()}", parameters=started, handler=handler, awaits=None))
         prepared = f"{plain.parameters}, MPI_Info info, {REQUEST}"
         handler = f"init_collective({arguments}, request, @)"
         persistent = replace(plain, name=f"{name}_init", parameters=prepared, handler=handler)
@@ -398,7 +405,40 @@ def bookkeeping() -> Iterator[Call]:
         yield Call(name, "MPI_Comm* freed", family, handler=f"{handler}(freed, @)")
 
 
-# In a handler, `@` stands for the MPI's own call, with the arguments as they are by then.
+def other_waits() -> Iterator[Call]:
+    """The rest of the calls that may wait for another rank. gpurun only has to know that they are made."""
+    family = "Other waits"
+    made = "MPI_Comm* made"
+    port = f"const char* port, MPI_Info info, int root, {COMM}, {made}"
+    groups = "MPI_Group own, int own_leader, MPI_Group other, int other_leader, const char* tag"
+    for name, parameters in (
+        ("Buffer_flush", ""),
+        ("Comm_flush_buffer", COMM),
+        ("Session_flush_buffer", "session session"),
+        ("Comm_accept", port),
+        ("Comm_connect", port),
+        ("Comm_join", f"int socket, {made}"),
+        ("Comm_set_info", f"{COMM}, MPI_Info info"),
+        ("Intercomm_create", f"{COMM}, int own_leader, MPI_Comm both, int other_leader, int tag, {made}"),
+        ("Intercomm_create_from_groups", f"{groups}, MPI_Info info, MPI_Errhandler handler, {made}"),
+        ("Intercomm_merge", f"{COMM}, int is_high, {made}"),
+        ("Win_set_info", f"{WIN}, MPI_Info info"),
+        ("File_close", "MPI_File* closed"),
+        ("File_preallocate", "MPI_File file, MPI_Offset size"),
+        ("File_seek_shared", "MPI_File file, MPI_Offset offset, int whence"),
+        ("File_set_atomicity", "MPI_File file, int is_atomic"),
+        ("File_set_info", "MPI_File file, MPI_Info info"),
+        ("File_set_size", "MPI_File file, MPI_Offset size"),
+        ("File_set_view", "MPI_File file, MPI_Offset offset, type unit, type type, const char* datarep, MPI_Info info"),
+        ("File_sync", "MPI_File file"),
+    ):
+        yield Call(name, parameters, family)
+    for name in ("Win_allocate", "Win_allocate_shared"):
+        parameters = f"MPI_Aint size, unit unit, MPI_Info info, {COMM}, out base, MPI_Win* made"
+        yield from with_large(Call(name, parameters, family))
+
+
+# In a handler, `@` stands for the MPI's own call, with the arguments as they are by then, and `$` makes a `Post` of it.
 CALLS = [
     *point_to_point(),
     *probes_and_requests(),
@@ -408,4 +448,5 @@ CALLS = [
     *one_sided(),
     *windows(),
     *bookkeeping(),
+    *other_waits(),
 ]

@@ -70,14 +70,6 @@ void wait_for_task_in(Operation& operation, std::shared_ptr<core::Task> task) {
   runtime.tasks.add(operation.task);
 }
 
-int request_for(std::shared_ptr<core::Task> task, MPI_Comm comm, MPI_Request* request) {
-  const Exclusive exclusive;
-  *request = completed_request();
-  Communicator* named = runtime.communicators.find(comm);
-  wait_for_task_in(runtime.operations.add(*request, Operation::Role::collective, false, named), std::move(task));
-  return MPI_SUCCESS;
-}
-
 /// One call, until it is known who does it.
 class Decision {
  public:
@@ -121,7 +113,8 @@ class Decision {
 
   int start(MPI_Request* request) {
     auto schedule = start_schedule(std::move(shared_), members(), call_, false);
-    return request_for(std::make_shared<ScheduleTask>(std::move(schedule)), arguments_.comm, request);
+    *request = request_for(std::make_shared<ScheduleTask>(std::move(schedule)), arguments_.comm);
+    return MPI_SUCCESS;
   }
 
   void make_persistent(MPI_Request request) {
@@ -210,6 +203,14 @@ class Decision {
 
 }  // namespace
 
+MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm) {
+  const Exclusive exclusive;
+  MPI_Request request = completed_request();
+  Communicator* named = runtime.communicators.find(comm);
+  wait_for_task_in(runtime.operations.add(request, Operation::Role::collective, false, named), std::move(task));
+  return request;
+}
+
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged) {
   if (session.agrees && run_by_agreement(arguments, trust)) return reaping(MPI_SUCCESS);
   Decision decision(arguments);
@@ -223,9 +224,12 @@ int run_collective(const Collective& arguments, Trust trust, const StagedCall& s
   return decision.leave_to_mpi([&] { return run_blocking(arguments.comm, staged); });
 }
 
-int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged) {
-  if (auto task = session.agrees && request != nullptr ? start_by_agreement(arguments) : nullptr)
-    return request_for(std::move(task), arguments.comm, request);
+int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged,
+                     FunctionRef<Post()> keep) {
+  if (const auto own = session.agrees && request != nullptr ? start_by_agreement(arguments, staged, keep) : std::nullopt) {
+    *request = *own;
+    return MPI_SUCCESS;
+  }
   Decision decision(arguments);
   if (request != nullptr && decision.is_for_node(false)) return decision.start(request);
   decision.blame();

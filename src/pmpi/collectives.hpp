@@ -1,18 +1,22 @@
 #pragma once
 
 #include "pmpi/collective_arguments.hpp"
+#include "pmpi/deferred.hpp"
 #include "pmpi/staged_call.hpp"
 
 /// Collectives, which stay within the node where their team decides so, and otherwise go to the MPI.
 namespace gpurun::pmpi {
 
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged);
-int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged);
+int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged, FunctionRef<Post()> keep);
 int init_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged);
 /// For a persistent one, within an Exclusive. False if this start is the MPI's.
 bool start_within_node(Operation& operation);
 
 /// Within a node that uses GPUs it polls, so that a rank takes its messages while it waits.
 int barrier(MPI_Comm comm, Proceed proceed);
+
+/// A request that is complete when the task is.
+MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm);
 
 }  // namespace gpurun::pmpi

@@ -29,6 +29,8 @@ int unless_refused(Body body, Unchanged unchanged) {
   return as_nested(unchanged);
 }
 
+inline constexpr auto never_deferred = [] { return Post(); };
+
 using Entry = void (*)();
 
 /// In the order of the table of calls.

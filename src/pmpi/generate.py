@@ -44,9 +44,15 @@ def entry(call: Call) -> str:
     )
     declared = ", ".join(f"{kind} {name}" for kind, name in call.arguments)
     lines = [f"int serve_{member(call)}({declared}) {{"]
+    if call.awaits is not None:
+        lines.append(f"  before_waiting({call.awaits});")
+    if not call.handler and not call.rule:
+        return "\n".join([*lines, f"  return {real};", "}"])
     if not call.always:
         lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
-    body = handler.replace("@", proceed)
+    later = f"real.{member(call)}({', '.join([*names[:-2], 'whole', 'posted'])})"
+    keep = f"[&] {{ return Post([=](MPI_Comm whole, MPI_Request* posted) {{ return {later}; }}); }}"
+    body = handler.replace("@", proceed).replace("$", keep)
     if call.served and not call.trusted:
         # A rule changes the arguments, so the second keeps copies.
         body = f"unless_refused([&] {{ return {body}; }}, [=] {{ return {real}; }})"

@@ -138,6 +138,18 @@ Packed HostBuffers::Part::packed() const {
 }
 
 void HostBuffers::fetch() {
+  fetch_in_case();
+  if (session.spans_nodes && core::slow_paths::blamed() == SlowReason::remote_peer) count_as_sent_far();
+}
+
+void HostBuffers::count_as_sent_far() const {
+  for (const Part& part : parts_) {
+    if (is_read(part.use) && part.place.region.context != nullptr)
+      core::traffic::add(core::traffic::Path::far_staged, part.place.region.bytes());
+  }
+}
+
+void HostBuffers::fetch_in_case() {
   stored_ = false;
   core::Copies copies;
   for (const Part& part : parts_) {
@@ -145,8 +157,6 @@ void HostBuffers::fetch() {
     if (part.place.region.context != nullptr) {
       core::slow_paths::note_copy(part.place.region.bytes());
       core::traffic::add(core::traffic::Path::staged, part.place.region.bytes());
-      if (session.spans_nodes && core::slow_paths::blamed() == SlowReason::remote_peer)
-        core::traffic::add(core::traffic::Path::far_staged, part.place.region.bytes());
     }
     copies.pack(part.place.region, part.packed(), part.place.region.bytes());
   }

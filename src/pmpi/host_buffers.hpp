@@ -113,6 +113,9 @@ class HostBuffers {
 
   /// Copies what the MPI will read to the host, and waits.
   void fetch();
+  /// The same, for a call that the MPI may never get. If it does, the second tells the report.
+  void fetch_in_case();
+  void count_as_sent_far() const;
   /// Queues the copies back of what the MPI wrote, up to `limit` bytes a block. It does so once for each `fetch`.
   void store(core::Copies& copies, int64_t limit = std::numeric_limits<int64_t>::max());
   void store_and_wait(int64_t limit = std::numeric_limits<int64_t>::max());

@@ -24,6 +24,7 @@ backend_sources = files(
   'communicator.cpp',
   'completion.cpp',
   'datatype.cpp',
+  'deferred.cpp',
   'elements.cpp',
   'errors.cpp',
   'far_sends.cpp',

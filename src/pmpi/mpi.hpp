@@ -83,7 +83,6 @@ inline void set_bytes(MPI_Status& status, int64_t bytes) {
   X(Type_get_extent_x)          \
   X(Type_get_true_extent_x)     \
   X(Type_size_x)                \
-  X(Win_allocate)               \
   X(Win_call_errhandler)
 
 /// The MPI's own functions. Those that it lacks are null, and the program cannot have called them.

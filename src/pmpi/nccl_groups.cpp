@@ -22,7 +22,7 @@ constexpr int most_nccl_groups = 16;
 constexpr auto nccl_start_limit = std::chrono::minutes(5);
 
 std::mutex nccl_mutex;
-/// Null for ranks on which it has failed to start.
+/// Null for ranks on which it has failed.
 auto& nccl_groups = *new std::map<uint64_t, Nccl*>;
 
 /// All ranks go through its steps together, and stop after the first that has failed on any.
@@ -104,6 +104,25 @@ class NcclStart {
   bool has_failed_ = false;
 };
 
+/// Null if it has ended on all ranks. NCCL does not tell a rank of another's failure, so they vote until it has.
+std::exception_ptr failure_of(Nccl& nccl, const coll::Call& call, MPI_Comm comm, coll::Idle idle) {
+  constexpr auto time_between_votes = std::chrono::milliseconds(100);
+  std::exception_ptr failure;
+  for (bool has_started = false, has_ended = false;;) {
+    try {
+      if (!std::exchange(has_started, true)) nccl.start(call);
+      const auto deadline = std::chrono::steady_clock::now() + time_between_votes;
+      while (!nccl.has_ended() && std::chrono::steady_clock::now() < deadline) idle();
+      has_ended = nccl.has_ended();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    const auto [any_failed, any_is_busy] = vote(comm, failure != nullptr, !has_ended);
+    if (any_failed != 0 && !failure) return std::make_exception_ptr(std::runtime_error("NCCL has failed on another rank"));
+    if (any_failed != 0 || any_is_busy == 0) return failure;
+  }
+}
+
 }  // namespace
 
 NcclOffer::NcclOffer(uint64_t group, const coll::Call& call)
@@ -117,7 +136,10 @@ bool NcclOffer::carry(MPI_Comm comm, coll::Idle idle) {
   if (!nccl_groups.contains(group_)) nccl_groups.emplace(group_, NcclStart(comm, call_, *context_).run());
   Nccl* nccl = nccl_groups[group_];
   if (nccl == nullptr) return false;
-  nccl->run(call_, idle);
+  if (const auto failure = failure_of(*nccl, call_, comm, idle)) {
+    std::exchange(nccl_groups[group_], nullptr)->abort();
+    std::rethrow_exception(failure);
+  }
   const bool is_bcast_root = call_.kind == coll::Kind::bcast && call_.rank == call_.root;
   for (const core::Region& region : is_bcast_root ? call_.receives : call_.sends)
     core::traffic::add(core::traffic::Path::far_nccl, region.bytes());

@@ -66,7 +66,7 @@ struct Operation {
   bool counted_on = false;
   std::optional<p2p::Outbox::Transfer> transfer;
   std::shared_ptr<OutgoingPieces> pieces;
-  /// The send of an MPI_Isendrecv.
+  /// The send of an MPI_Isendrecv, or the MPI's request for a deferred collective.
   std::optional<MPI_Request> companion;
 
   /// Its place among the posted receives, until it is known what it has matched.

@@ -16,6 +16,7 @@
 #include "pmpi/all_ranks.hpp"
 #include "pmpi/awareness.hpp"
 #include "pmpi/datatype.hpp"
+#include "pmpi/deferred.hpp"
 #include "pmpi/runtime.hpp"
 
 namespace gpurun::pmpi {
@@ -158,6 +159,7 @@ void close_peers_memory() {
 void finish_own_work() {
   Exclusive exclusive;
   runtime.abandoned.finish(exclusive);
+  end_deferred_votes();
   runtime.free_own_request();
   // While its owners are sure to be there.
   close_peers_memory();

@@ -44,6 +44,8 @@ struct Session {
   int64_t network_piece = 0;
   /// A thread of gpurun's may call the MPI.
   bool may_call_from_thread = false;
+  /// Some nonblocking collectives have not been given a way yet.
+  bool has_deferred = false;
   int nesting = 0;
   /// Both null unless the rank has joined its node.
   shm::Node* node = nullptr;

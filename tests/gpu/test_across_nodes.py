@@ -35,6 +35,12 @@ def test_hierarchical_collectives(host_names, report):
     assert bytes_between_nodes(report)["hierarchical"] > 0 and bytes_by_path(report)["kernel"] > 0
 
 
+def test_nonblocking_collectives_without_threads(host_names, report):
+    names = ["waits_carry_collectives", "a_deferred_call_ends_while_a_rank_is_elsewhere"]
+    scenarios(OPENMPI, names, host_names, ranks=4, flags=["--host", "first:2,second:2", f"--report={report}"])
+    assert bytes_between_nodes(report)["hierarchical"] >= 8 * 2 << 20
+
+
 def test_pipelined_messages(host_names, report):
     scenarios(OPENMPI, FAR_MESSAGE_SCENARIOS, host_names, flags=["--host", "first:1,second:1", f"--report={report}"])
     assert bytes_between_nodes(report)["pipelined"] > 0

@@ -39,6 +39,20 @@ def test_nonblocking_calls_follow_a_barrier(cluster, report):
     assert bytes_between_nodes(report).items() >= {"staged": 4 * BUFFER, "hierarchical": 2 * 2 * BUFFER}.items()
 
 
+def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, report):
+    where = on(cluster, "alpha:2,beta:2", f"--report={report}")
+    scenarios(mpi, ["waits_carry_collectives"], cluster.env, ranks=4, **where)
+    assert bytes_between_nodes(report).items() >= {"staged": 4 << 20, "hierarchical": 7 * 2 << 20}.items()
+
+
+def test_without_threads_no_order_of_calls_hangs(cluster, mpi, report):
+    names = ["a_deferred_call_ends_while_a_rank_is_elsewhere", "deferred_calls_end_in_any_order"]
+    pieces = {"GPURUN_BUFFERS_NETWORK_PIECE": "16KiB"}
+    scenarios(mpi, names, cluster.env, pieces, ranks=3, **on(cluster, "alpha:2,beta:1", f"--report={report}"))
+    agreeing = 2 * ((1 << 20) + 2 * (16 << 10))
+    assert bytes_between_nodes(report)["hierarchical"] > agreeing and bytes_between_nodes(report)["staged"] > 0
+
+
 def test_without_all_ranks_nothing_is_agreed(cluster, report):
     where = on(cluster, "alpha:2,beta:2", f"--report={report}")
     layer = {"GPURUN_BUFFERS_ALL_RANKS": "false"}

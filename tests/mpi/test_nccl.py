@@ -58,3 +58,11 @@ def test_all_fall_back_together_with_one_warning(library, layer, reason, report)
     result = scenarios(OPENMPI, EACH, fake_gpus(), layer, ranks=4, flags=[f"--nccl={library}", f"--report={report}"])
     assert result.stderr.count("warning: NCCL") == 1 and reason in result.stderr
     assert bytes_between_nodes(report)["nccl"] == 0 and bytes_by_path(report)["kernel"] > 0
+
+
+def test_a_failure_in_a_call_is_an_error_on_all_and_later_calls_do_without_it(report):
+    flags = [f"--nccl={NCCL}", f"--report={report}"]
+    names = ["a_failed_kernel_is_an_error_on_every_rank"]
+    result = scenarios(OPENMPI, names, fake_gpus(), {"FAKE_NCCL_BREAKS": 1}, ranks=3, flags=flags)
+    assert "unhandled system error" in result.stderr and "NCCL has failed on another rank" in result.stderr
+    assert bytes_between_nodes(report)["nccl"] == 2 * 3 * 2400000 and bytes_by_path(report)["kernel"] > 0

@@ -1,8 +1,10 @@
 // A stand-in for libnccl.so.2, on any CUDA driver. Its ranks exchange files in TMPDIR, and each call waits for its end.
 //
-//   FAKE_NCCL_FAILS  the rank on which ncclCommInitRank fails. The others then wait for it for ever, as with NCCL.
+//   FAKE_NCCL_FAILS   the rank on which ncclCommInitRank fails. The others then wait for it for ever, as with NCCL.
+//   FAKE_NCCL_BREAKS  the rank on which the third ncclAllReduce fails. The others' streams then wait for an abort.
 #include <unistd.h>
 
+#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -30,6 +32,8 @@ struct Comm {
   int size;
   std::vector<int> sent = std::vector<int>(size);
   std::vector<int> received = sent;
+  int allreduces = 0;
+  gpu::Memory is_aborted{gpu::Kind::pinned, 4096};
 
   [[nodiscard]] std::string file(int from, int to, int number) const {
     return folder / (std::to_string(from) + "-" + std::to_string(to) + "-" + std::to_string(number));
@@ -114,10 +118,19 @@ int ncclCommInitRank(void** made, int size, UniqueId id, int rank) {
 }
 
 int ncclCommGetAsyncError(void*, int* failure) { return *failure = 0; }
-int ncclCommAbort(void*) { return 0; }
+int ncclCommAbort(Comm* comm) {
+  std::atomic_ref(*comm->is_aborted.data<uint32_t>()) = 1;
+  return 0;
+}
 
 int ncclAllReduce(CUdeviceptr from, CUdeviceptr to, size_t count, Type type, Operation operation, Comm* comm,
                   CUstream stream) {
+  if (const char* breaking = std::getenv("FAKE_NCCL_BREAKS"); breaking != nullptr && ++comm->allreduces == 3) {
+    if (std::atoi(breaking) == comm->rank) return system_error;
+    *comm->is_aborted.data<uint32_t>() = 0;
+    GPU_CALL(cuStreamWaitValue32, stream, reinterpret_cast<CUdeviceptr>(comm->is_aborted.data()), 1, 0);
+    return 0;
+  }
   return upload(to, reduce(from, count, type, operation, comm, stream).data(), count * sizes[type]);
 }
 

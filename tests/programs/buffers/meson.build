@@ -35,6 +35,7 @@ foreach abi, mpi_dep : abi_deps
     files(
       'scenarios/collectives.cpp',
       'scenarios/default_stream.cpp',
+      'scenarios/deferred.cpp',
       'scenarios/every_collective.cpp',
       'scenarios/failures.cpp',
       'scenarios/far_collectives.cpp',

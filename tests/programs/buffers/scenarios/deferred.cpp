@@ -1,0 +1,143 @@
+// Large nonblocking collectives across nodes, in a program with one thread. Any number of ranks from two.
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <functional>
+#include <random>
+#include <utility>
+
+#include "programs/buffers/scenarios/scenario.hpp"
+
+namespace {
+
+constexpr int one_mebibyte = 1 << 18;
+
+struct Largest {
+  Largest(MPI_Comm comm, int count, Kind kind = Kind::plain) : ints(count, rank, kind) {
+    MPI_Iallreduce(MPI_IN_PLACE, ints.data(), count, MPI_INT, MPI_MAX, comm, &request);
+  }
+  void wait() {
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(ints.count_from(ranks - 1));
+  }
+
+  Ints ints;
+  MPI_Request request = MPI_REQUEST_NULL;
+};
+
+/// Its ranks have agreed, in one hierarchical call.
+MPI_Comm agreed_communicator(int count) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  const Ints ints(count, rank);
+  MPI_Allreduce(MPI_IN_PLACE, ints.data(), count, MPI_INT, MPI_MAX, comm);
+  return comm;
+}
+
+void meet_on_the_host() {
+  int one = 1;
+  MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  EXPECT(one == ranks);
+}
+
+void join_halves() {
+  static MPI_Comm half = [] {
+    MPI_Comm made{};
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2, 0, &made);
+    return made;
+  }();
+  MPI_Comm joined{};
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &joined);
+  MPI_Comm_free(&joined);
+}
+
+}  // namespace
+
+// Seven are hierarchical, with the one in which the ranks agree. The last is staged.
+SCENARIO(waits_carry_collectives) {
+  MPI_Comm comm = agreed_communicator(one_mebibyte);
+  Largest(comm, one_mebibyte).wait();
+
+  Largest first(comm, one_mebibyte);
+  Largest second(comm, one_mebibyte, rank == 0 ? Kind::host : Kind::pooled);
+  Largest third(comm, one_mebibyte);
+  for (Largest* each : rank % 2 == 0 ? std::array{&first, &second, &third} : std::array{&third, &first, &second})
+    each->wait();
+
+  Largest fourth(comm, one_mebibyte);
+  Largest fifth(comm, one_mebibyte);
+  int from_left = -1;
+  std::array<MPI_Request, 4> requests{std::exchange(fourth.request, MPI_REQUEST_NULL),
+                                      std::exchange(fifth.request, MPI_REQUEST_NULL)};
+  MPI_Irecv(&from_left, 1, MPI_INT, (rank + ranks - 1) % ranks, 0, comm, &requests[2]);
+  MPI_Isend(&rank, 1, MPI_INT, (rank + 1) % ranks, 0, comm, &requests[3]);
+  MPI_Waitall(requests.size(), requests.data(), MPI_STATUSES_IGNORE);
+  fourth.wait();
+  fifth.wait();
+  EXPECT(from_left == (rank + ranks - 1) % ranks);
+
+  Largest tested(comm, one_mebibyte);
+  for (int done = rank; done == 0;) MPI_Test(&tested.request, &done, MPI_STATUS_IGNORE);
+  tested.wait();
+  MPI_Comm_free(&comm);
+}
+
+// The first rank sits in each of these until the others have finished.
+SCENARIO(a_deferred_call_ends_while_a_rank_is_elsewhere) {
+  MPI_Comm comm = agreed_communicator(one_mebibyte);
+  const auto hear_from_the_last = [] {
+    if (rank == ranks - 1) MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    int last = 0;
+    if (rank == 0) MPI_Recv(&last, 1, MPI_INT, ranks - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  };
+  join_halves();
+  for (const auto& elsewhere : std::array<std::function<void()>, 3>{meet_on_the_host, hear_from_the_last, join_halves}) {
+    Largest call(comm, one_mebibyte);
+    if (rank != 0) call.wait();
+    elsewhere();
+    call.wait();
+  }
+
+  // The message comes only after the later call, for which the first rank does not wait yet.
+  Largest earlier(comm, one_mebibyte);
+  Largest later(comm, one_mebibyte);
+  int last = 0;
+  std::array<MPI_Request, 2> requests{std::exchange(earlier.request, MPI_REQUEST_NULL), MPI_REQUEST_NULL};
+  if (rank == 0) MPI_Irecv(&last, 1, MPI_INT, ranks - 1, 0, comm, &requests[1]);
+  if (rank != 0) later.wait();
+  if (rank == ranks - 1) MPI_Send(&rank, 1, MPI_INT, 0, 0, comm);
+  MPI_Waitall(requests.size(), requests.data(), MPI_STATUSES_IGNORE);
+  MPI_Comm_free(&comm);
+  earlier.wait();
+  later.wait();
+}
+
+// Each rank completes them in its own order and ways, and meets the others somewhere in between.
+SCENARIO(deferred_calls_end_in_any_order) {
+  constexpr int count = 4096;
+  std::array comms{agreed_communicator(count), agreed_communicator(count)};
+  std::mt19937 shared(1);
+  std::mt19937 own(rank + 2);
+  for (int round = 0; round < 60; ++round) {
+    std::deque<Largest> calls;
+    std::vector<MPI_Request> left;
+    for (unsigned more = 1 + shared() % 4; more > 0; --more) {
+      Largest& call = calls.emplace_back(comms[shared() % 4 / 3], count, own() % 4 == 0 ? Kind::host : Kind::plain);
+      left.push_back(std::exchange(call.request, MPI_REQUEST_NULL));
+    }
+    std::ranges::shuffle(left, own);
+    bool has_to_meet = shared() % 3 == 0;
+    while (!left.empty() || has_to_meet) {
+      const unsigned way = own() % 8;
+      const int some = left.empty() ? 0 : 1 + static_cast<int>(own() % left.size());
+      int found = 0;
+      if (way < 2 && std::exchange(has_to_meet, false)) meet_on_the_host();
+      if (way == 2) MPI_Testall(some, left.data(), &found, MPI_STATUSES_IGNORE);
+      if (way == 3 && round % 2 == 0) MPI_Waitany(some, left.data(), &found, MPI_STATUS_IGNORE);
+      if (way > 3) MPI_Waitall(some, left.data(), MPI_STATUSES_IGNORE);
+      std::erase(left, MPI_REQUEST_NULL);
+    }
+    for (Largest& call : calls) call.wait();
+  }
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+}
