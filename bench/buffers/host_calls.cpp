@@ -1,17 +1,19 @@
 // Times MPI calls on host memory, to show what gpurun adds to them.
 //
-//   host-calls [cuda] [mapped]
+//   host-calls [cuda] [mapped] [between]
 //
 // With `cuda` it starts CUDA first, and with `mapped` the buffers lie in a large array and not on the heap.
 // Each line is `work nanoseconds added`, for one call: the time of the MPI library's own functions, and what the
 // functions that the program is linked to take beyond that. The two take turns, since a core's speed wanders.
-// Ranks send to themselves, which leaves out the time that a message takes between cores.
+// Ranks send to themselves, which leaves out the time that a message takes between cores. With `between`, all
+// ranks exchange 8 B and 1 MiB instead, which is meant for several nodes.
 #include <cuda_runtime.h>
 #include <dlfcn.h>
 #include <mpi.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +26,8 @@ struct Calls {
   decltype(&MPI_Irecv) start_receive = MPI_Irecv;
   decltype(&MPI_Wait) wait = MPI_Wait;
   decltype(&MPI_Allreduce) allreduce = MPI_Allreduce;
+  decltype(&MPI_Bcast) bcast = MPI_Bcast;
+  decltype(&MPI_Alltoall) alltoall = MPI_Alltoall;
 };
 
 Calls calls_of_the_library() {
@@ -42,6 +46,8 @@ Calls calls_of_the_library() {
   bind(calls.start_receive, "MPI_Irecv");
   bind(calls.wait, "MPI_Wait");
   bind(calls.allreduce, "MPI_Allreduce");
+  bind(calls.bcast, "MPI_Bcast");
+  bind(calls.alltoall, "MPI_Alltoall");
   return calls;
 }
 
@@ -51,9 +57,8 @@ double median(std::vector<double> values) {
 }
 
 template <class Work>
-void report(const char* name, int calls_in_work, Work work) {
+void report(const std::string& name, int calls_in_work, Work work, int rounds = 2000, int turns = 201) {
   const auto nanoseconds = [&](const Calls& calls) {
-    constexpr int rounds = 2000;
     const double began = MPI_Wtime();
     for (int round = 0; round < rounds; ++round) work(calls);
     return (MPI_Wtime() - began) / rounds / calls_in_work * 1e9;
@@ -61,13 +66,40 @@ void report(const char* name, int calls_in_work, Work work) {
   const Calls own = calls_of_the_library();
   std::vector<double> alone;
   std::vector<double> added;
-  for (int turn = 0; turn < 201; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     alone.push_back(nanoseconds(own));
     added.push_back(nanoseconds(Calls{}) - alone.back());
   }
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (rank == 0) std::printf("%s %.1f %.1f\n", name, median(alone), median(added));
+  if (rank == 0) std::printf("%s %.1f %.1f\n", name.c_str(), median(alone), median(added));
+}
+
+void report_between_ranks(int rank, int bytes) {
+  int ranks = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  const int count = bytes / static_cast<int>(sizeof(double));
+  const int block = std::max(count / ranks, 1);
+  std::vector<double> out(count + ranks);
+  std::vector<double> in(out.size());
+  // Among that many large collectives, one has a vote.
+  const auto time = [&](const char* name, auto work) {
+    report(name + (":" + std::to_string(bytes)), 1, work, 64, count > 1 ? 21 : 101);
+  };
+  time("ring", [&](const Calls& mpi) {
+    MPI_Request receiving{};
+    mpi.start_receive(in.data(), count, MPI_DOUBLE, (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, &receiving);
+    mpi.send(out.data(), count, MPI_DOUBLE, (rank + 1) % ranks, 0, MPI_COMM_WORLD);
+    mpi.wait(&receiving, MPI_STATUS_IGNORE);
+  });
+  time("allreduce",
+       [&](const Calls& mpi) { mpi.allreduce(out.data(), in.data(), count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); });
+  // With one root, that would run ahead.
+  int root = 0;
+  time("bcast", [&](const Calls& mpi) { mpi.bcast(in.data(), count, MPI_DOUBLE, ++root % ranks, MPI_COMM_WORLD); });
+  time("alltoall", [&](const Calls& mpi) {
+    mpi.alltoall(out.data(), block, MPI_DOUBLE, in.data(), block, MPI_DOUBLE, MPI_COMM_WORLD);
+  });
 }
 
 }  // namespace
@@ -78,6 +110,10 @@ int main(int argc, char** argv) {
   if (has("cuda") && cudaFree(nullptr) != cudaSuccess) std::fprintf(stderr, "host-calls: CUDA did not start\n");
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (has("between")) {
+    for (const int bytes : {8, 1 << 20}) report_between_ranks(rank, bytes);
+    return MPI_Finalize();
+  }
   MPI_Comm alone{};
   MPI_Comm_split(MPI_COMM_WORLD, rank, 0, &alone);
   std::vector<double> numbers(has("mapped") ? 1 << 23 : 2);

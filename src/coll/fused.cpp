@@ -108,8 +108,8 @@ bool Fused::all_agree(SharedCall& shared, const Call& call, Idle idle) {
   return false;
 }
 
-bool Fused::work(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call, FusedBuffers& buffers,
-                 Idle idle) {
+bool Fused::work(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call,
+                 FusedBuffers& buffers, Idle idle) {
   FusedKernel kernel(shared, call);
   const bool is_prepared = kernel.prepare(node, members);
   if (!is_prepared) working_.pause();

@@ -23,8 +23,8 @@ class Fused {
   using Clock = std::chrono::steady_clock;
 
   bool all_agree(shm::SharedCall& shared, const Call& call, Idle idle);
-  bool work(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call, FusedBuffers& buffers,
-            Idle idle);
+  bool work(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call,
+            FusedBuffers& buffers, Idle idle);
 
   /// After a call for which this member could not prepare, it declines for a while.
   device::RetryGate working_;

@@ -43,7 +43,8 @@ bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
     };
     if (!node.peers.can_reach(members[rank], buffers.target, context, device::Engine::kernel)) return false;
     try {
-      if (rank != call_.rank && (writes_to_all || worker_for(rank) == call_.rank)) receives_[rank] = reach(buffers.receive);
+      if (rank != call_.rank && (writes_to_all || worker_for(rank) == call_.rank))
+        receives_[rank] = reach(buffers.receive);
       if (call_.kind != Kind::bcast || rank == call_.root) sends_[rank] = reach(buffers.send);
     } catch (const device::DriverError& failure) {
       node.peers.note_failed_open(members[rank], buffers.target, context, failure);

@@ -27,6 +27,8 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
   return {
       // A blocking send would stand still for as long as it gives the receiver to come.
       {.protocol = zero_copy, .up_to = small, .turns = Turns::never, .is_nonblocking_only = true},
+      // A copy out and a copy in take less time than two kernels.
+      {.protocol = staged, .up_to = tiny, .is_exchange_only = true, .reason = SlowReason::small},
       {.protocol = bounce, .up_to = small, .turns = Turns::never, .is_nonblocking_only = true},
       // A halo's copies then follow each other, with no wait between them.
       {.protocol = eager, .up_to = tiny, .is_nonblocking_only = true, .reason = SlowReason::small},
@@ -81,6 +83,7 @@ std::vector<std::string> describe(const std::vector<Rule>& rules, const Settings
     if (rule.up_to < INT64_MAX) line += ", up to " + size_text(rule.up_to);
     if (rule.limits_bursts) line += " in all the sends that are started together";
     if (rule.is_nonblocking_only) line += ", nonblocking";
+    if (rule.is_exchange_only) line += ", in MPI_Sendrecv";
     if (rule.turns != Turns::either)
       line += rule.turns == Turns::only ? ", where ranks take turns" : ", unless ranks take turns";
     if (rule.takes_any_allocation) line += ", from an allocation of any size";

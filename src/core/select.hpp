@@ -24,6 +24,8 @@ struct Key {
   bool takes_turns;
   /// Those of all the sends that are started together, as in a halo exchange.
   int64_t burst_bytes = 0;
+  /// The send of an MPI_Sendrecv, which does not block but has no others beside it.
+  bool is_in_exchange = false;
 };
 
 /// A protocol that a key fits may still decline, and then the next rule has its turn.
@@ -35,6 +37,7 @@ struct Rule {
   int64_t up_to = INT64_MAX;
   Turns turns = Turns::either;
   bool is_nonblocking_only = false;
+  bool is_exchange_only = false;
   /// `up_to` holds for a whole burst too.
   bool limits_bursts = false;
   /// Also from an allocation beyond `buffers.ipc_cache`, which the peer has to open anew for each call.
@@ -44,7 +47,7 @@ struct Rule {
 
   [[nodiscard]] bool fits(const Key& key) const {
     return key.bytes > above && std::max(key.bytes, limits_bursts ? key.burst_bytes : 0) <= up_to &&
-           !(is_nonblocking_only && key.is_blocking) &&
+           !(is_nonblocking_only && key.is_blocking) && (!is_exchange_only || key.is_in_exchange) &&
            (turns == Turns::either || key.takes_turns == (turns == Turns::only));
   }
 };

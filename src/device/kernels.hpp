@@ -41,6 +41,7 @@ class Kernels {
   void* pack_ = nullptr;
   void* reduce_ = nullptr;
   void* copy_ = nullptr;
+  void* copy_lone_ = nullptr;
   void* copy_long_ = nullptr;
 };
 

@@ -53,12 +53,12 @@ int64_t Outbox::add_to_burst(int64_t bytes) {
   return std::max(burst_, last_burst_);
 }
 
-std::optional<Placement> Outbox::place(Outgoing message) {
+std::optional<Placement> Outbox::place(Outgoing message, bool is_in_exchange) {
   const core::Region& payload = message.payload;
   // The driver copies managed memory with kernels, so no path avoids its turns.
   const bool takes_turns = shm::Node::time_sliced(*payload.context) && !device::is_managed(payload.lowest());
   const core::Key key{payload.bytes(), message.is_blocking, takes_turns,
-                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0};
+                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0, is_in_exchange};
   for (const core::Rule& rule : rules_) {
     if (!rule.fits(key)) continue;
     if (rule.reason) blame(*rule.reason);
@@ -74,13 +74,13 @@ std::optional<Placement> Outbox::place(Outgoing message) {
 }
 
 std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Region& payload, bool is_blocking,
-                                              std::shared_ptr<const void> layout_owner) {
+                                              std::shared_ptr<const void> layout_owner, bool is_in_exchange) {
   blame(SlowReason::no_gpu_path);
   // An MPI may buffer a blocking send to oneself, whose receive comes later.
   const bool is_left_to_mpi = route.member == sender_.node.self() && is_blocking;
   if (is_left_to_mpi || self_.closed || !sender_.node.member(route.member).takes_messages) return std::nullopt;
   reclaim_slots();
-  auto placed = place({payload, route.member, is_blocking, false, std::move(layout_owner)});
+  auto placed = place({payload, route.member, is_blocking, false, std::move(layout_owner)}, is_in_exchange);
   if (!placed) return std::nullopt;
   const int slot = unused_.back();
   Descriptor& descriptor = self_.descriptors[slot];

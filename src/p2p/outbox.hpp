@@ -27,7 +27,7 @@ class Outbox {
   /// Announces `payload` by the first protocol that takes it; nothing if it is to be staged. The caller then sends a
   /// match message, and calls `hand_over`, or `withdraw` if it could not.
   std::optional<Transfer> start(const Route& route, const core::Region& payload, bool is_blocking,
-                                std::shared_ptr<const void> layout_owner = {});
+                                std::shared_ptr<const void> layout_owner = {}, bool is_in_exchange = false);
   void hand_over(Transfer transfer);
   void withdraw(Transfer transfer);
   /// Whether the send may wait for its receiver to come, as an MPI's does with a large payload.
@@ -60,7 +60,7 @@ class Outbox {
 
   /// Gives how many bytes the nonblocking sends that are started together are likely to have.
   int64_t add_to_burst(int64_t bytes);
-  std::optional<Placement> place(Outgoing message);
+  std::optional<Placement> place(Outgoing message, bool is_in_exchange);
   void reclaim_slots();
   [[nodiscard]] bool has_been_read(int slot) const;
   void revoke(int slot);

@@ -9,7 +9,8 @@ bool are_short_and_independent(const Plan& plan) {
   // A longer one takes as long as its launch.
   constexpr int64_t short_copy = int64_t{2} << 20;
   return std::ranges::none_of(plan.sends, [](const Send& send) { return send.follows.has_value(); }) &&
-         std::ranges::none_of(plan.receives, [](const Receive& each) { return each.follows || each.to.bytes > short_copy; });
+         std::ranges::none_of(plan.receives,
+                              [](const Receive& each) { return each.follows || each.to.bytes > short_copy; });
 }
 
 }  // namespace

@@ -226,7 +226,8 @@ int run_collective(const Collective& arguments, Trust trust, const StagedCall& s
 
 int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged,
                      FunctionRef<Post()> keep) {
-  if (const auto own = session.agrees && request != nullptr ? start_by_agreement(arguments, staged, keep) : std::nullopt) {
+  if (const auto own =
+          session.agrees && request != nullptr ? start_by_agreement(arguments, staged, keep) : std::nullopt) {
     *request = *own;
     return MPI_SUCCESS;
   }

@@ -8,7 +8,8 @@
 namespace gpurun::pmpi {
 
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged);
-int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged, FunctionRef<Post()> keep);
+int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged,
+                     FunctionRef<Post()> keep);
 int init_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged);
 /// For a persistent one, within an Exclusive. False if this start is the MPI's.
 bool start_within_node(Operation& operation);

@@ -114,8 +114,8 @@ void settle_deferred(std::span<const MPI_Request> awaited) {
   auto carried = take_unsettled(
       [&](const Unsettled& each) { return !std::exchange(is_past, is_past || each.request == last_request); });
   // The later ones may stay, unless a rank that waits for them could hold up some other request.
-  const bool awaits_others = std::ranges::count_if(carried, is_awaited) + std::ranges::count(awaited, MPI_REQUEST_NULL) <
-                             std::ssize(awaited);
+  const bool awaits_others =
+      std::ranges::count_if(carried, is_awaited) + std::ranges::count(awaited, MPI_REQUEST_NULL) < std::ssize(awaited);
   settle_each(std::move(carried), true);
   if (awaits_others) settle_deferred({});
 }

@@ -7,8 +7,8 @@
 #include "pmpi/session.hpp"
 
 /// Nonblocking collectives across nodes, where no thread of gpurun's may call the MPI. Such a call cannot move on while
-/// the program sits in another, so its way is chosen late. A rank that waits for it votes for gpurun's own way. One that
-/// first makes any other call that may wait or poll votes against, and gives it to the MPI at once.
+/// the program sits in another, so its way is chosen late. A rank that waits for it votes for gpurun's own way. One
+/// that first makes any other call that may wait or poll votes against, and gives it to the MPI at once.
 namespace gpurun::pmpi {
 
 /// The MPI's own nonblocking call, with a copy of its other arguments.
@@ -26,7 +26,8 @@ struct DeferredCall {
 
 /// Call these outside any Exclusive. The first gives the program's request.
 MPI_Request defer(DeferredCall call, MPI_Comm comm);
-/// For a call that returns only when all these requests are complete. With none, it gives all deferred calls to the MPI.
+/// For a call that returns only when all these requests are complete. With none, it gives all deferred calls to the
+/// MPI.
 void settle_deferred(std::span<const MPI_Request> awaited);
 /// Call it before MPI_Finalize.
 void end_deferred_votes();

@@ -118,7 +118,8 @@ std::exception_ptr failure_of(Nccl& nccl, const coll::Call& call, MPI_Comm comm,
       failure = std::current_exception();
     }
     const auto [any_failed, any_is_busy] = vote(comm, failure != nullptr, !has_ended);
-    if (any_failed != 0 && !failure) return std::make_exception_ptr(std::runtime_error("NCCL has failed on another rank"));
+    if (any_failed != 0 && !failure)
+      return std::make_exception_ptr(std::runtime_error("NCCL has failed on another rank"));
     if (any_failed != 0 || any_is_busy == 0) return failure;
   }
 }

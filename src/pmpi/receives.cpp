@@ -104,7 +104,8 @@ bool may_block(const Communicator* named) { return named == nullptr || (!session
 int wait(MPI_Request& request, MPI_Status* status) { return complete_one(Ask::wait, &request, nullptr, status); }
 
 /// Starts both halves of an exchange, or neither.
-void post_both(const Message& out, const Message& in, bool replace, MPI_Request& sending, MPI_Request& receiving) {
+void post_both(const Message& out, const Message& in, bool replace, bool blocks, MPI_Request& sending,
+               MPI_Request& receiving) {
   if (replace) {
     check(send_snapshot(out, &sending));
     const int code = post_receive(in, &receiving);
@@ -113,7 +114,7 @@ void post_both(const Message& out, const Message& in, bool replace, MPI_Request&
   }
   check(post_receive(in, &receiving));
   try {
-    check(send(SendMode::standard, out, &sending));
+    check(blocks ? send_in_exchange(out, &sending) : send(SendMode::standard, out, &sending));
   } catch (...) {
     cancel(&receiving);
     wait(receiving, MPI_STATUS_IGNORE);
@@ -268,7 +269,7 @@ int exchange(const Message& out, const Message& in, bool replace, MPI_Status*& s
   }
   MPI_Request sending{};
   MPI_Request receiving{};
-  post_both(out, in, replace, sending, receiving);
+  post_both(out, in, replace, true, sending, receiving);
   const int code = wait(receiving, status);
   const int sent = wait(sending, MPI_STATUS_IGNORE);
   return code != MPI_SUCCESS ? code : sent;
@@ -283,7 +284,7 @@ int post_exchange(const Message& out, const Message& in, bool replace, MPI_Reque
   // It may be refused, which must come before the receive can match.
   if (out.rank != MPI_PROC_NULL) on_device(out.elements(), out.comm);
   MPI_Request sending{};
-  post_both(out, in, replace, sending, *request);
+  post_both(out, in, replace, false, sending, *request);
   exclusive.acquire();
   Operation* receiving = runtime.operations.find(*request);
   (receiving != nullptr ? *receiving : track(*request, false, in, nullptr, nullptr)).companion = sending;

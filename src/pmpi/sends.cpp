@@ -50,16 +50,19 @@ std::shared_ptr<HostBuffers> stage(Message& message, bool pinned) {
 
 using Transfer = p2p::Outbox::Transfer;
 
+enum class Caller { blocking, exchange, nonblocking };
+
 /// Announces the payload and starts its match message, if the bypass can take it.
 std::optional<Transfer> start_transfer(SendMode mode, const Message& message, Communicator* named,
-                                       const Located& payload, bool blocking, MPI_Request* match_message) {
+                                       const Located& payload, Caller caller, MPI_Request* match_message) {
   core::slow_paths::blame(mode == SendMode::buffered ? SlowReason::no_gpu_path : why_far());
   if (named == nullptr || named->handle() == MPI_COMM_NULL || mode == SendMode::buffered) return std::nullopt;
   const int member = named->member_of(message.rank);
   if (member < 0 || message.tag < 0 || message.tag > session.bypass->highest_tag) return std::nullopt;
   p2p::Outbox& outbox = session.bypass->outbox;
   const p2p::Outbox::Route route{member, {named->context_id(), message.rank, message.tag}, named->own_rank()};
-  const auto transfer = outbox.start(route, payload.region, blocking, payload.type);
+  const auto transfer =
+      outbox.start(route, payload.region, caller == Caller::blocking, payload.type, caller == Caller::exchange);
   if (!transfer) return transfer;
   // A synchronous one tells the sender that its receiver is there.
   const bool synchronous = outbox.waits_for_receiver(*transfer) || mode == SendMode::synchronous;
@@ -99,13 +102,13 @@ int send_empty(SendMode mode, const Message& message, MPI_Request* request) {
   return code;
 }
 
-bool send_around_mpi(SendMode mode, const Message& message, const Located& payload, bool blocking,
+bool send_around_mpi(SendMode mode, const Message& message, const Located& payload, Caller caller,
                      MPI_Request* request) {
   core::slow_paths::blame(why_without_bypass());
   if (session.bypass == nullptr) return false;
   const Exclusive exclusive;
   Communicator* named = runtime.communicators.find(message.comm);
-  const auto transfer = start_transfer(mode, message, named, payload, blocking, request);
+  const auto transfer = start_transfer(mode, message, named, payload, caller, request);
   if (transfer) track_counted(*request, transfer, named, message.rank == named->own_rank());
   return transfer.has_value();
 }
@@ -126,7 +129,7 @@ int wait_if_blocking(const MPI_Request* request, MPI_Request& started) {
   return request != nullptr ? MPI_SUCCESS : complete_one(Ask::wait, &started, nullptr, MPI_STATUS_IGNORE);
 }
 
-[[gnu::noinline]] int send_with_care(SendMode mode, const Message& message, MPI_Request* request) {
+[[gnu::noinline]] int send_with_care(SendMode mode, const Message& message, MPI_Request* request, Caller caller) {
   MPI_Request own_request{};
   MPI_Request* started = request != nullptr ? request : &own_request;
   if (is_empty(message)) {
@@ -136,9 +139,8 @@ int wait_if_blocking(const MPI_Request* request, MPI_Request& started) {
   }
   const auto payload = device_payload(message);
   if (!payload) return real_send(mode, message, request);
-  const bool blocking = request == nullptr;
-  if (send_around_mpi(mode, message, *payload, blocking, started) ||
-      send_far(mode, message, *payload, blocking, started))
+  if (send_around_mpi(mode, message, *payload, caller, started) ||
+      send_far(mode, message, *payload, caller == Caller::blocking, started))
     return wait_if_blocking(request, *started);
   return reaping(send_staged(mode, message, request));
 }
@@ -159,7 +161,7 @@ int start_send(Operation& send, MPI_Request* request, Exclusive& exclusive) {
   }
   const Located payload = locate(send.message.elements(), MPI_COMM_NULL);
   if (payload.region.context != nullptr)
-    send.transfer = start_transfer(send.mode, send.message, send.named.get(), payload, false, &send.work);
+    send.transfer = start_transfer(send.mode, send.message, send.named.get(), payload, Caller::nonblocking, &send.work);
   send.counted_on = send.transfer.has_value();
   if (send.transfer) return MPI_SUCCESS;
   fetch_unlocked(*send.buffers, exclusive);
@@ -208,7 +210,12 @@ bool bypass_is_likely(const Message& message, Communicator* named) {
 
 int send(SendMode mode, const Message& message, MPI_Request* request) {
   const bool plain = message.count > 0 && quick_facts.size_of(message.type) != 0 && surely_on_host(message.elements());
-  return plain ? real_send(mode, message, request) : send_with_care(mode, message, request);
+  if (plain) return real_send(mode, message, request);
+  return send_with_care(mode, message, request, request == nullptr ? Caller::blocking : Caller::nonblocking);
+}
+
+int send_in_exchange(const Message& message, MPI_Request* request) {
+  return send_with_care(SendMode::standard, message, request, Caller::exchange);
 }
 
 int send_snapshot(const Message& message, MPI_Request* request) {

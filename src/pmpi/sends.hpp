@@ -6,6 +6,8 @@ namespace gpurun::pmpi {
 
 /// Blocks if there is no `request`.
 int send(SendMode mode, const Message& message, MPI_Request* request);
+/// Starts one that its caller will wait for at once.
+int send_in_exchange(const Message& message, MPI_Request* request);
 int send_init(SendMode mode, const Message& message, MPI_Request* request);
 /// Starts a send of what the buffer holds now, wherever that is, and leaves the buffer free.
 int send_snapshot(const Message& message, MPI_Request* request);

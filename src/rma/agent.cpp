@@ -179,8 +179,8 @@ void start_agent(shm::Node& node) {
   });
 }
 
-void copy_through_agent(shm::Node& node, int member, const Region& remote, core::Context* remote_context, const Region& local,
-                        int64_t bytes, bool writes) {
+void copy_through_agent(shm::Node& node, int member, const Region& remote, core::Context* remote_context,
+                        const Region& local, int64_t bytes, bool writes) {
   Request request(node, member, remote, remote_context, local, writes);
   int64_t done = 0;
   const bool are_both_on_gpus = remote_context != nullptr && local.context != nullptr && local.one_context;

@@ -99,7 +99,8 @@ def test_scenarios(mpi, flags):
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
 def test_collectives(mpi, flags):
-    scenarios(mpi, [*COLLECTIVE_SCENARIOS, "a_root_scatters_and_broadcasts"], ranks=3, flags=flags)
+    more = ["a_root_scatters_and_broadcasts", "every_short_collective_on_mixed_memory"]
+    scenarios(mpi, [*COLLECTIVE_SCENARIOS, *more], ranks=3, flags=flags)
 
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])

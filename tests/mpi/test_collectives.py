@@ -47,6 +47,12 @@ def test_a_rank_with_host_memory_takes_part(mpi, tmp_path):
     assert "staged" not in paths_of(mpi, names, fake_gpus(2), ranks=3, tmp_path=tmp_path)
 
 
+@pytest.mark.parametrize("gpus", [1, 3])
+def test_short_ones_mix_bounce_buffers_with_open_memory(gpus):
+    layer = {"FAKE_CUDA_MPS": 1, "FAKE_CUDA_LATE": 1}
+    scenarios(OPENMPI, ["every_short_collective_on_mixed_memory"], fake_gpus(gpus), layer, ranks=3)
+
+
 def test_small_collectives_need_no_kernel():
     scenarios(OPENMPI, ["small_collectives_need_no_kernel"], fake_gpus(2))
 

@@ -40,6 +40,10 @@ def test_data_goes_from_gpu_to_gpu(name, paths, tmp_path):
     assert bytes_by_path(report).items() >= paths.items()
 
 
+def test_short_accesses_on_a_shared_gpu():
+    scenarios(OPENMPI, ["short_accesses_need_no_kernel", "a_failed_put_changes_nothing"], fake_gpus(1))
+
+
 @pytest.mark.parametrize(("ranks", "gpus"), [(1, 1), (3, 1), (4, 3)])
 def test_random_windows(mpi, ranks, gpus):
     differential(mpi, ranks, 30000 * ranks, 40, fake_gpus(gpus), with_host_windows(mpi), words=["windows"])

@@ -69,6 +69,7 @@ Kernels::Kernels(const Context& context) : context_(&context) {
   pack_ = find("gpurun_pack");
   reduce_ = find("gpurun_reduce");
   copy_ = find("gpurun_copy");
+  copy_lone_ = find("gpurun_copy_lone");
   copy_long_ = find("gpurun_copy_long");
 }
 
@@ -106,7 +107,9 @@ Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
 }
 Event Kernels::submit(CopyJob& job, Watchers watchers) const {
   const auto [kernel, grid] = kernel_for(job);
-  return launch_and_record(kernel, grid, &job, job.signal, watchers);
+  if (job.copies != 1 || kernel == copy_long_) return launch_and_record(kernel, grid, &job, job.signal, watchers);
+  LoneCopyJob lone{job.sources[0], job.destinations[0], job.bytes[0] / unit_of(job, 0), unit_of(job, 0)};
+  return launch_and_record(copy_lone_, grid_for(lone.units), &lone, lone.signal, watchers);
 }
 
 Kernels::Grid Kernels::grid_for(int64_t indexes) {

@@ -51,6 +51,11 @@ extern "C" __global__ void gpurun_copy(const __grid_constant__ CopyJob job) {
   give(job.signal);
 }
 
+extern "C" __global__ void gpurun_copy_lone(const __grid_constant__ LoneCopyJob job) {
+  for_each_index(job.units, blockIdx.x, gridDim.x, [&](int64_t index, Direct& at) { copy_one(job, index, at); });
+  give(job.signal);
+}
+
 // For long copies in units of 16 bytes, with a thread for each. Any further step would keep memory waiting.
 extern "C" __global__ void gpurun_copy_long(const __grid_constant__ CopyJob job) {
   using Unit = Vector<uint64_t, 2>;

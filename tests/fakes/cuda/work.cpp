@@ -58,6 +58,10 @@ void run(const CopyJob& job) {
   }
 }
 
+void run(const LoneCopyJob& job) {
+  for_each_index(job.units, [&](int64_t index, KernelMemory& at) { copy_one(job, index, at); });
+}
+
 template <class Job>
 void host_twin(const void* argument, CUstream stream) {
   const Job& job = *static_cast<const Job*>(argument);
@@ -128,9 +132,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void*) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static auto& twins = *new std::map<std::string, CUfunc_st>{
-      {"gpurun_pack", {host_twin<PackJob>}},
-      {"gpurun_reduce", {host_twin<ReduceJob>}},
-      {"gpurun_copy", {host_twin<CopyJob>}},
+      {"gpurun_pack", {host_twin<PackJob>}},      {"gpurun_reduce", {host_twin<ReduceJob>}},
+      {"gpurun_copy", {host_twin<CopyJob>}},      {"gpurun_copy_lone", {host_twin<LoneCopyJob>}},
       {"gpurun_copy_long", {host_twin<CopyJob>}},
   };
   return call_in_context(__func__, [&] {

@@ -24,6 +24,8 @@ TEST(Select, EachSizeHasItsOrder) {
   EXPECT_THAT(tried(defaults, {2049, true, false}), ElementsAre(eager, staged));
   EXPECT_THAT(tried(defaults, {2049, false, false}), ElementsAre(zero_copy, bounce, eager, staged));
   EXPECT_THAT(tried(defaults, {1 << 20, true, false}), ElementsAre(zero_copy, bounce, pipelined, eager, staged));
+  EXPECT_EQ(tried(defaults, {2048, false, false})[1], bounce);
+  EXPECT_EQ(tried(defaults, {2048, false, false, 0, true})[1], staged);
   EXPECT_EQ(tried(defaults, {1 << 20, true, true}).front(), eager);
 }
 
@@ -45,7 +47,8 @@ TEST(Select, SettingsMoveTheThresholds) {
 TEST(Select, TheTableLeavesOutWhatIsOff) {
   Settings::Buffers settings = device::options();
   settings.ipc = settings.shared_memory = false;
-  EXPECT_THAT(describe(message_rules(settings), settings), ElementsAre("staged, up to 2 KiB", "staged"));
+  EXPECT_THAT(describe(message_rules(settings), settings),
+              ElementsAre("staged, up to 2 KiB, in MPI_Sendrecv", "staged, up to 2 KiB", "staged"));
 }
 
 }  // namespace

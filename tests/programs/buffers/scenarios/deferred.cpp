@@ -91,7 +91,8 @@ SCENARIO(a_deferred_call_ends_while_a_rank_is_elsewhere) {
     if (rank == 0) MPI_Recv(&last, 1, MPI_INT, ranks - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   };
   join_halves();
-  for (const auto& elsewhere : std::array<std::function<void()>, 3>{meet_on_the_host, hear_from_the_last, join_halves}) {
+  for (const auto& elsewhere :
+       std::array<std::function<void()>, 3>{meet_on_the_host, hear_from_the_last, join_halves}) {
     Largest call(comm, one_mebibyte);
     if (rank != 0) call.wait();
     elsewhere();

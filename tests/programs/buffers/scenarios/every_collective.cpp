@@ -134,6 +134,14 @@ SCENARIO(every_collective_with_one_host_rank) {
   for (const int on_host : {0, ranks - 1}) run_each(rank == on_host ? Kind::host : Kind::plain, block);
 }
 
+// Short enough to be fused through bounce buffers, which some ranks need and others do not.
+SCENARIO(every_short_collective_on_mixed_memory) {
+  for (const int count : {601, 8192}) {
+    run_each(Kind::pooled, count);
+    for (const int pooled : {0, ranks - 1}) run_each(rank == pooled ? Kind::pooled : Kind::plain, count);
+  }
+}
+
 SCENARIO(every_collective_with_small_blocks) { run_all_at_once(Kind::plain, 601, wait_last_first); }
 
 // The rank with host memory comes last, so the others have decided for it.

@@ -52,6 +52,37 @@ void put_and_get(Kind kind) {
 SCENARIO(a_window_over_plain_memory) { put_and_get(Kind::plain); }
 SCENARIO(a_window_over_pooled_memory) { put_and_get(Kind::pooled); }
 
+// On the stand-in, where ranks take turns.
+SCENARIO(short_accesses_need_no_kernel) {
+  const Ints exposed(2 * middle, 10 * rank);
+  const Ints own(2 * middle, -rank);
+  const Window window(exposed);
+  MPI_Win_fence(0, window.win);
+  gpu::fail("cuLaunchKernel", 9);
+  MPI_Put(own.data(), middle, MPI_INT, 1 - rank, 0, middle, MPI_INT, window.win);
+  MPI_Get(own.data<int>() + middle, middle, MPI_INT, 1 - rank, middle, middle, MPI_INT, window.win);
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
+  gpu::fail("cuLaunchKernel", 0);
+  EXPECT(exposed.read<int>(0, middle) == counting(middle, rank - 1));
+  EXPECT(own.read<int>(middle * sizeof(int), middle) == counting(middle, 10 * (1 - rank) + middle));
+}
+
+// On the stand-in. The target's thread has been asked by the time that the origin's own copy fails.
+SCENARIO(a_failed_put_changes_nothing) {
+  const Ints exposed(small, 0, Kind::pooled);
+  const Ints out(small, 7);
+  const Window window(exposed);
+  MPI_Win_set_errhandler(window.win, MPI_ERRORS_RETURN);
+  for (const bool fails : {true, false}) {
+    MPI_Win_fence(0, window.win);
+    gpu::fail("cuEventQuery", fails && rank == 0 ? 1 : 0);
+    EXPECT(rank != 0 ||
+           (MPI_Put(out.data(), small, MPI_INT, 1, 0, small, MPI_INT, window.win) != MPI_SUCCESS) == fails);
+    MPI_Win_fence(0, window.win);
+    EXPECT(rank != 1 || exposed.count_from(fails ? 0 : 7));
+  }
+}
+
 SCENARIO(a_window_says_what_it_is) {
   const Ints exposed(small, 0, rank == 0 ? Kind::plain : Kind::host);
   const Window window(exposed);
