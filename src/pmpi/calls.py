@@ -45,6 +45,8 @@ class Call:
     always: bool = False
     # The arguments of `before_waiting`, or None for a call that never waits or polls for another rank.
     awaits: str | None = ""
+    # A quick test for a call that can go to the MPI as it is.
+    shortcut: str = ""
     large: bool = False
     prefix: str = "MPI"
 
@@ -85,8 +87,11 @@ def point_to_point() -> Iterator[Call]:
     for name, mode in (("Send", "standard"), ("Ssend", "synchronous"), ("Rsend", "ready"), ("Bsend", "buffered")):
         way = (False, STAGED) if mode == "buffered" else (True, ON_GPU)
         arguments = f"SendMode::{mode}, {message}"
-        yield from call(name, outgoing, f"send({arguments}, nullptr)", *way)
-        yield from call(f"I{name.lower()}", f"{outgoing}, {REQUEST}", f"send({arguments}, request)", *way)
+        for each in (
+            *call(name, outgoing, f"send({arguments}, nullptr)", *way),
+            *call(f"I{name.lower()}", f"{outgoing}, {REQUEST}", f"send({arguments}, request)", *way),
+        ):
+            yield replace(each, shortcut="is_plain_send({buf, count, type})")
         yield from call(f"{name}_init", f"{outgoing}, {REQUEST}", f"send_init({arguments}, request)", *way)
 
     incoming = f"out buf, count count, type type, int source, int tag, {COMM}"
@@ -249,7 +254,9 @@ def collectives() -> Iterator[Call]:
         arguments = collective_arguments(name, parameters)
         handler = f"run_collective({arguments}, Trust::{'trusted' if trusted else 'doubted'}, @)"
         plain = Call(name, f"{parameters}, {COMM}", "Collectives", name.lower(), handler, served=ON_GPU)
-        yield from with_large(replace(plain, trusted_between_nodes=trusted))
+        buffers = {"Bcast": "buf"} | dict.fromkeys(("Reduce", "Allreduce", "Scan", "Exscan"), "sendbuf, recvbuf")
+        shortcut = f"is_small_on_host(count, type, {buffers[name]})" if name in buffers else ""
+        yield from with_large(replace(plain, trusted_between_nodes=trusted, shortcut=shortcut))
         started = f"{plain.parameters}, {REQUEST}"
         handler = f"start_collective({arguments}, request, @, {'$' if name in HIERARCHICAL else 'never_deferred'})"
         yield from with_large(replace(plain, name=f"I{name.lower()}", parameters=started, handler=handler, awaits=None))

@@ -77,16 +77,17 @@ class Decision {
     if (session.node == nullptr) return;
     const Exclusive exclusive;
     named_ = runtime.communicators.find(arguments.comm);
-    team_ = named_ != nullptr ? named_->team() : nullptr;
+    if (named_ == nullptr) return;
+    const int size = named_->learn_size();
     // The MPI does these as quickly, and their copies do not queue behind a kernel that fills the GPU.
     const bool has_all_blocks = arguments.kind == coll::Kind::allgather || arguments.kind == coll::Kind::alltoall ||
                                 arguments.kind == coll::Kind::reduce_scatter;
-    is_small_ = team_ != nullptr && arguments.is_uniform &&
-                arguments.block_bytes(named_->own_rank()) * (has_all_blocks ? named_->size() : 1) <=
-                    session.node->staged_limit();
+    is_small_ = arguments.is_uniform &&
+                arguments.block_bytes(named_->own_rank()) * (has_all_blocks ? size : 1) <= session.node->staged_limit();
+    if (!is_small_) team_ = named_->team();
   }
 
-  [[nodiscard]] bool has_team() const { return team_ != nullptr && !is_small_; }
+  [[nodiscard]] bool has_team() const { return team_ != nullptr; }
 
   /// True if the call stays within the node, which is then so for all members.
   bool is_for_node(bool is_blocking) {
@@ -154,7 +155,7 @@ class Decision {
   /// For the report, in case the call goes through host memory.
   void blame() {
     if (!core::slow_paths::wanted) return;
-    const bool is_near = team_ != nullptr && !members().empty();
+    const bool is_near = (has_team() || is_small_) && !members().empty();
     core::slow_paths::blame(named_ == nullptr ? why_without_bypass()
                             : !is_near        ? why_far()
                             : is_small_       ? SlowReason::small

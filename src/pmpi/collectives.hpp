@@ -7,6 +7,16 @@
 /// Collectives, which stay within the node where their team decides so, and otherwise go to the MPI.
 namespace gpurun::pmpi {
 
+/// For a call with one count and type. If so, no other rank would claim it or vote on it, and it needs no staging.
+inline bool is_small_on_host(MPI_Count count, MPI_Datatype type, const void* buffer, const void* other = MPI_IN_PLACE) {
+  const int size = quick_facts.size_of(type);
+  const auto is_on_host = [](const void* each) {
+    return each == MPI_IN_PLACE || quick_facts.host_ranges.contain(each);
+  };
+  return size != 0 && count * size <= session.small_collective &&
+         (device::surely_no_driver() || (is_on_host(buffer) && is_on_host(other)));
+}
+
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged);
 int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged,
                      FunctionRef<Post()> keep);

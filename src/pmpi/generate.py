@@ -50,6 +50,8 @@ def entry(call: Call) -> str:
         return "\n".join([*lines, f"  return {real};", "}"])
     if not call.always:
         lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
+    if call.shortcut:
+        lines.append(f"  if ({call.shortcut} && !runtime.abandoned.any()) return {real};")
     later = f"real.{member(call)}({', '.join([*names[:-2], 'whole', 'posted'])})"
     keep = f"[&] {{ return Post([=](MPI_Comm whole, MPI_Request* posted) {{ return {later}; }}); }}"
     body = handler.replace("@", proceed).replace("$", keep)

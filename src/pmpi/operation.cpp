@@ -2,6 +2,13 @@
 
 namespace gpurun::pmpi {
 
+Operations::Entry* Operations::look_up(MPI_Request request) {
+  const auto found = table_.find(request);
+  return found != table_.end() ? &*found : nullptr;
+}
+
+Operations::Entry& Operations::look_up_or_insert(MPI_Request request) { return *table_.try_emplace(request).first; }
+
 void Operations::erase(Operation& operation) {
   if (std::exchange(operation.in_use, false)) --in_use_;
   std::destroy_at(&operation);
@@ -12,14 +19,17 @@ void Operations::erase(Operation& operation) {
 Operations::Detached Operations::detach(Operation& operation) {
   operation.in_use = false;
   --in_use_;
+  recent(operation.work) = nullptr;
   return table_.extract(operation.work);
 }
 
 void Operations::drop_unused() {
+  recent_ = {};
   std::erase_if(table_, [](const auto& entry) { return !entry.second.in_use; });
 }
 
 void Operations::rename(MPI_Request before, MPI_Request after) {
+  recent(before) = recent(after) = nullptr;
   auto node = table_.extract(before);
   node.key() = node.mapped().work = after;
   // An earlier request may have had that handle.

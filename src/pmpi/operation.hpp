@@ -104,12 +104,15 @@ class Operations {
 
   Operation* find(MPI_Request request) {
     if (in_use_ == 0 || request == MPI_REQUEST_NULL) return nullptr;
-    const auto found = table_.find(request);
-    return found != table_.end() && found->second.in_use ? &found->second : nullptr;
+    Entry* entry = recent(request);
+    if (entry == nullptr || entry->first != request) entry = look_up(request);
+    return entry != nullptr && entry->second.in_use ? &entry->second : nullptr;
   }
 
   Operation& add(MPI_Request request, Operation::Role role, bool persistent, Communicator* named = nullptr) {
-    Operation& added = table_[request];
+    Entry*& entry = recent(request);
+    if (entry == nullptr || entry->first != request) entry = &look_up_or_insert(request);
+    Operation& added = entry->second;
     if (!std::exchange(added.in_use, true)) ++in_use_;
     added.role = role;
     added.persistent = persistent;
@@ -132,8 +135,17 @@ class Operations {
   void rename(MPI_Request before, MPI_Request after);
 
  private:
-  static constexpr size_t unused_allowance = 1024;
+  using Entry = std::pair<const MPI_Request, Operation>;
 
+  static constexpr size_t unused_allowance = 1024;
+  static constexpr int recent_bits = 6;
+
+  Entry*& recent(MPI_Request request) {
+    constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    return recent_[std::hash<MPI_Request>()(request) * golden_ratio >> (64 - recent_bits)];
+  }
+  Entry* look_up(MPI_Request request);
+  Entry& look_up_or_insert(MPI_Request request);
   void limit_unused() {
     if (table_.size() > 2 * in_use_ + unused_allowance) drop_unused();
   }
@@ -141,6 +153,8 @@ class Operations {
 
   /// MPIs reuse handles, so entries outlast their requests. That spares each host receive an insertion and a removal.
   std::unordered_map<MPI_Request, Operation> table_;
+  /// A cache of the table, whose own search takes a division.
+  std::array<Entry*, 1 << recent_bits> recent_{};
   size_t in_use_ = 0;
 };
 

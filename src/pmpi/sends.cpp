@@ -209,8 +209,7 @@ bool bypass_is_likely(const Message& message, Communicator* named) {
 }
 
 int send(SendMode mode, const Message& message, MPI_Request* request) {
-  const bool plain = message.count > 0 && quick_facts.size_of(message.type) != 0 && surely_on_host(message.elements());
-  if (plain) return real_send(mode, message, request);
+  if (is_plain_send(message.elements())) return real_send(mode, message, request);
   return send_with_care(mode, message, request, request == nullptr ? Caller::blocking : Caller::nonblocking);
 }
 

@@ -4,6 +4,11 @@
 
 namespace gpurun::pmpi {
 
+/// It is not empty, so the receiver cannot take it for a match message, and it needs no staging.
+[[gnu::always_inline]] inline bool is_plain_send(const Elements& elements) {
+  return elements.count > 0 && quick_facts.size_of(elements.type) != 0 && surely_on_host(elements);
+}
+
 /// Blocks if there is no `request`.
 int send(SendMode mode, const Message& message, MPI_Request* request);
 /// Starts one that its caller will wait for at once.

@@ -135,6 +135,8 @@ void start_serving(MPI_Group world, bool is_rank, bool is_spawned) {
   const std::string key = world_key() + (size == 1 || !wanted ? "/" + std::to_string(getpid()) : "");
   session.node = shm::Node::join(key, rank, session.serves_trusted);
   if (session.node == nullptr) return;
+  session.small_collective =
+      std::min(session.node->staged_limit(), static_cast<int64_t>(device::options().network_piece) - 1);
   session.engine = new pipeline::Engine;
   if (session.serves_trusted) session.bypass = new Bypass(*session.node, *session.engine);
   joined_node = session.node;

@@ -42,6 +42,8 @@ struct Session {
   /// Ranks vote on large collectives.
   bool agrees = false;
   int64_t network_piece = 0;
+  /// Up to this many bytes, every rank leaves a collective to the MPI.
+  int64_t small_collective = 0;
   /// A thread of gpurun's may call the MPI.
   bool may_call_from_thread = false;
   /// Some nonblocking collectives have not been given a way yet.
