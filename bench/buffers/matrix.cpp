@@ -3,7 +3,7 @@
 //   matrix CALL:MEMORY:BYTES...
 //
 // It prints each cell with its microseconds, the median of the slowest rank's times, or with "wrong".
-// A call of over 5 ms is timed once, and MATRIX_SLOW_REPEATS more times.
+// A call of over 5 ms is timed once, and one on fresh memory three times. MATRIX_SLOW_REPEATS=N raises both to N + 1.
 // With MATRIX_PROFILE=libcupti.so, the first and the last rank print where in the driver their time went.
 #include <unistd.h>
 
@@ -183,7 +183,7 @@ class Matrix {
           std::getenv("MATRIX_SLOW_REPEATS") != nullptr ? std::atoi(std::getenv("MATRIX_SLOW_REPEATS")) : 0;
       const double first = times[0] = slowest(once());
       const int repeats = first > 5e-3 ? slow_repeats
-                          : is_fresh   ? 2
+                          : is_fresh   ? std::max(slow_repeats, 2)
                                        : std::clamp(static_cast<int>(seconds_a_cell / first), 4, 40);
       std::generate_n(std::back_inserter(times), repeats, [&] { return once(profile_); });
     });
