@@ -51,8 +51,10 @@ void settle(Unsettled& deferred, bool waits) {
       MPI_Request request = MPI_REQUEST_NULL;
       check(call.post(call.whole, &request));
       posted = request;
-      if (call.buffers) call.buffers->count_as_sent_far();
-      if (call.buffers) finish_with(request, Operation::Role::collective, std::move(call.buffers));
+      if (call.buffers) {
+        call.buffers->count_as_sent_far();
+        finish_with(request, Operation::Role::collective, std::move(call.buffers));
+      }
     }
   } catch (const Raised& raised) {
     error = class_of(raised.code);

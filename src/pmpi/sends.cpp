@@ -28,7 +28,7 @@ Call for_mode(SendMode mode, const Call& standard, const Call& synchronous, cons
        : for_mode(mode, real.standard##_c, real.synchronous##_c, real.ready##_c, real.buffered##_c)( \
              message.buffer, message.count, message.type, message.rank, message.tag, __VA_ARGS__))
 
-[[gnu::always_inline]] inline int real_send(SendMode mode, const Message& message, MPI_Request* request) {
+int real_send(SendMode mode, const Message& message, MPI_Request* request) {
   return request == nullptr ? GPURUN_SEND(Send, Ssend, Rsend, Bsend, message.comm)
                             : GPURUN_SEND(Isend, Issend, Irsend, Ibsend, message.comm, request);
 }
@@ -129,7 +129,7 @@ int wait_if_blocking(const MPI_Request* request, MPI_Request& started) {
   return request != nullptr ? MPI_SUCCESS : complete_one(Ask::wait, &started, nullptr, MPI_STATUS_IGNORE);
 }
 
-[[gnu::noinline]] int send_with_care(SendMode mode, const Message& message, MPI_Request* request, Caller caller) {
+int send_with_care(SendMode mode, const Message& message, MPI_Request* request, Caller caller) {
   MPI_Request own_request{};
   MPI_Request* started = request != nullptr ? request : &own_request;
   if (is_empty(message)) {
@@ -209,7 +209,6 @@ bool bypass_is_likely(const Message& message, Communicator* named) {
 }
 
 int send(SendMode mode, const Message& message, MPI_Request* request) {
-  if (is_plain_send(message.elements())) return real_send(mode, message, request);
   return send_with_care(mode, message, request, request == nullptr ? Caller::blocking : Caller::nonblocking);
 }
 
