@@ -104,7 +104,10 @@ MEMORY_SCENARIOS = [
 
 def with_host_windows(mpi):
     """The layer with which the MPI itself makes windows over a program's memory."""
-    return {"OMPI_MCA_osc": {"openmpi": "sm,pt2pt"}.get(mpi.name)}
+    if mpi.name == "openmpi5":
+        # Through its fast boxes, the barrier of MPI_Win_free overtakes completions that still need the window.
+        return {"OMPI_MCA_osc": None, "OMPI_MCA_btl_sm_fbox_max": 0}
+    return {"OMPI_MCA_osc": "sm,pt2pt" if mpi.name == "openmpi" else None}
 
 
 def job(mpi, ranks, program, arguments, *layers, flags=(), under=(), **options):
