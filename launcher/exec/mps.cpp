@@ -42,12 +42,42 @@ struct Daemon {
     return fs::exists(pipes / "control", ignored) && tell("get_server_list", environment, 10s).status == 0;
   }
 
+  /// Keeps other jobs from starting, joining or stopping it meanwhile.
+  [[nodiscard]] Descriptor lock() const {
+    Descriptor folder(open(pipes.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    flock(folder.get(), LOCK_EX);
+    return folder;
+  }
+
   [[nodiscard]] std::optional<probe::Process> process() const {
     const auto id = parse_number<pid_t>(config::trimmed(read_file(pipes / "nvidia-cuda-mps-control.pid")));
     const auto found = id ? probe::find_process(*id) : std::nullopt;
     return found && std::string_view(program_name).starts_with(found->name) ? found : std::nullopt;
   }
 };
+
+/// Nothing if a scheduler has killed the daemon of this record, and the user has started another in its place.
+std::optional<Daemon> recorded_in(const fs::path& record) {
+  const auto lines = split(read_file(record), "\n");
+  if (lines.size() != 2) return std::nullopt;
+  const Daemon daemon{lines[0], lines[1]};
+  std::error_code is_gone;
+  const auto started = fs::last_write_time(daemon.pipes / "nvidia-cuda-mps-control.pid", is_gone);
+  if (!is_gone && started > fs::last_write_time(record, is_gone) + 70s) return std::nullopt;
+  return daemon;
+}
+
+/// Jobs that were given one pipe folder share its daemon. Each has a record, and the last to end stops it.
+bool some_job_uses(const Daemon& daemon) {
+  const auto is_the_same = [&](const fs::path& record) {
+    const auto other = recorded_in(record);
+    std::error_code ignored;
+    return other && fs::equivalent(other->pipes, daemon.pipes, ignored);
+  };
+  return std::ranges::any_of(JobFolder::find(""), [&](const JobFolder& job) {
+    return std::ranges::any_of(job.files("daemon-"), is_the_same);
+  });
+}
 
 std::string lasting_name(const plan::Gpu& gpu) { return gpu.is_mig() || gpu.uuid.empty() ? gpu.entry : gpu.uuid; }
 
@@ -63,7 +93,6 @@ std::string with_uuids(const std::string& list, const std::vector<plan::Gpu>& gp
 
 /// Gives what the daemon said, for when it does not answer, and a status other than 0 if none was started.
 Captured launch(const Daemon& daemon, const fs::path& logs, const std::string& gpu_list, Environment environment) {
-  fs::create_directories(daemon.pipes);
   environment[pipes_variable] = daemon.pipes;
   environment.emplace("CUDA_MPS_LOG_DIRECTORY", logs);
   environment.erase("LD_PRELOAD");
@@ -98,16 +127,23 @@ void start(const JobFolder& folder, const std::vector<plan::Gpu>& gpus, Environm
   const std::string program = fs::absolute(find_in_path(program_name, environment).front());
   const Daemon own{program, fs::absolute(chosen_pipes.value_or(own_folder))};
   if (!fs::exists(record)) {
-    if (const Daemon running{program, chosen_pipes.value_or("/tmp/nvidia-mps")}; running.answers(environment)) {
+    fs::create_directories(own.pipes);
+    const Descriptor among_jobs = own.lock();
+    const Daemon running{program, chosen_pipes.value_or("/tmp/nvidia-mps")};
+    const bool is_running = running.answers(environment);
+    if (is_running && !some_job_uses(own))
       return log::explain_once("mps", fmt::format("using the MPS daemon that runs in {}", running.pipes.native()));
-    }
     // The record comes first, in case this rank is killed in between.
     folder.publish(record.filename(), fmt::format("{}\n{}", own.program, own.pipes.native()));
-    fs::create_directory(own_folder);
-    const Captured started = launch(own, own_folder, gpu_list, environment);
-    // Somebody else's daemon was there first, and had not yet begun to answer. It is not this job's to stop.
-    if (started.status != 0) fs::remove(record);
-    std::ofstream(own_folder / "said") << config::trimmed(started.output);
+    if (is_running) {
+      log::explain_once("mps", fmt::format("sharing another job's MPS daemon in {}", own.pipes.native()));
+    } else {
+      fs::create_directory(own_folder);
+      const Captured started = launch(own, own_folder, gpu_list, environment);
+      // Somebody else's daemon was there first, and had not yet begun to answer. It is not this job's to stop.
+      if (started.status != 0) fs::remove(record);
+      std::ofstream(own_folder / "said") << config::trimmed(started.output);
+    }
   }
   // A client that finds no daemon runs without MPS, and says nothing.
   if (!own.answers(environment)) {
@@ -161,16 +197,14 @@ void provide(const Settings& settings, const JobFolder& folder, const std::vecto
 
 void stop(const JobFolder& folder) {
   for (const auto& record : folder.files("daemon-")) {
-    const auto lines = split(read_file(record), "\n");
-    if (lines.size() != 2) continue;
-    const Daemon daemon{lines[0], lines[1]};
-    const auto process = daemon.process();
-    // The record of a daemon that a scheduler killed may outlast it, and the user may have started another there since.
-    if (process &&
-        fs::last_write_time(daemon.pipes / "nvidia-cuda-mps-control.pid") > fs::last_write_time(record) + 70s) {
-      continue;
-    }
-    daemon.tell("quit", current_environment(), 15s);
+    const auto daemon = recorded_in(record);
+    if (!daemon) continue;
+    const Descriptor among_jobs = daemon->lock();
+    std::error_code ignored;
+    fs::remove(record, ignored);
+    if (some_job_uses(*daemon)) continue;
+    const auto process = daemon->process();
+    daemon->tell("quit", current_environment(), 15s);
     // A server whose client was killed in a kernel may never finish. It is in the daemon's process group.
     if (process && !ends_within(*process, 5s))
       kill(getpgid(process->id) == process->id ? -process->id : process->id, SIGKILL);

@@ -16,7 +16,7 @@ void require_program(const Environment& environment);
 void provide(const Settings& settings, const JobFolder& folder, const std::vector<plan::Gpu>& gpus, int ranks,
              Environment& environment);
 
-/// Ends the daemons that the job started, and no other.
+/// Ends the daemons that gpurun started for the job, unless another job still uses them.
 void stop(const JobFolder& folder);
 
 }  // namespace gpurun::mps

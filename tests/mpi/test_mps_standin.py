@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
@@ -71,6 +72,22 @@ def test_users_own_pipe_folder_is_kept(env, ranks, tmp_path):
     assert values(ranks.described(result), "CUDA_MPS_PIPE_DIRECTORY") == [str(tmp_path / "pipes")] * 2
     ((daemon, _),) = daemons(env)
     assert not is_alive(daemon)
+
+
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_jobs_with_one_pipe_folder_keep_its_daemon_until_the_last_ends(env, tmp_path, first_to_end):
+    env |= {"CUDA_MPS_PIPE_DIRECTORY": tmp_path / "pipes"}
+    jobs = [Ranks(tmp_path / name) for name in ("starts", "joins")]
+    with ExitStack() as stack:
+        for ranks in jobs:
+            ranks.folder.mkdir()
+            stack.enter_context(ranks.running([GPURUN, "--mps", "-n", "2", *ranks.stubborn], 2, env))
+        ((daemon, _),) = daemons(env)
+        (folder,) = jobs[first_to_end].job_folders()
+        jobs[first_to_end].release()
+        wait_until(lambda: not folder.exists())
+        assert is_alive(daemon)
+    wait_until(lambda: not is_alive(daemon))
 
 
 def test_daemon_that_fails_stops_the_job(env):
