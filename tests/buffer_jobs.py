@@ -63,6 +63,7 @@ NODE_WINDOW_SCENARIOS = [
 FAR_MESSAGE_SCENARIOS = [
     "threads_send_in_pieces",
     "pieces_in_each_mode",
+    "persistent_sends_go_in_pieces",
     "pieces_keep_their_place_among_other_messages",
     "pieces_are_probed_and_truncated",
     "pieces_arrive_while_both_ranks_are_elsewhere",

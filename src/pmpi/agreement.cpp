@@ -61,6 +61,9 @@ class BackgroundCall : public core::Task {
 class Agreement {
  public:
   explicit Agreement(Communicator& named) : named_(named) {}
+  ~Agreement() { set_owes_vote(false); }
+  Agreement(const Agreement&) = delete;
+  Agreement& operator=(const Agreement&) = delete;
 
   bool run(const Collective& arguments, Proposal proposal) {
     if (!is_set_up_) {
@@ -79,10 +82,9 @@ class Agreement {
                                    FunctionRef<Post()> keep) {
     if (!is_set_up_) {
       wants_it_ = wants_it_ || proposal.has_device_memory;
-      asks_in_barrier_ = is_time_to_ask() || asks_in_barrier_;
+      if (is_time_to_ask()) set_owes_vote(true);
     }
-    // An array of counts might be gone by the time that a deferred call is made.
-    if (!hierarchy_ || (!hierarchy_->has_threads() && !arguments.is_uniform)) return std::nullopt;
+    if (!hierarchy_) return std::nullopt;
     proposal.describe_from(arguments, named_);
     if (!hierarchy_->has_threads()) return start_deferred(std::move(proposal), staged, keep);
     auto task = std::make_shared<BackgroundCall>();
@@ -95,11 +97,15 @@ class Agreement {
     return request_for(std::move(task), arguments.comm);
   }
 
-  void in_barrier() {
-    if (std::exchange(asks_in_barrier_, false) && !is_set_up_) ask();
+  void hold_owed_vote() {
+    if (owes_vote_) ask();
   }
 
  private:
+  void set_owes_vote(bool owes) {
+    session.owed_votes += static_cast<int>(owes) - static_cast<int>(std::exchange(owes_vote_, owes));
+  }
+
   /// Ever more seldom, so that a program on host memory pays next to nothing.
   bool is_time_to_ask() {
     constexpr uint64_t longest_pause = 64;
@@ -119,6 +125,7 @@ class Agreement {
   }
 
   void ask() {
+    set_owes_vote(false);
     if (vote(named_.handle(), wants_it_)[0] == 0) return;
     is_set_up_ = true;
     hierarchy_ = Hierarchy::build(named_);
@@ -160,7 +167,7 @@ class Agreement {
   uint64_t large_calls_ = 0;
   /// This rank has had device memory in a large call.
   bool wants_it_ = false;
-  bool asks_in_barrier_ = false;
+  bool owes_vote_ = false;
   bool is_set_up_ = false;
   std::unique_ptr<Hierarchy> hierarchy_;
   std::optional<uint64_t> nccl_group_;
@@ -213,7 +220,11 @@ std::optional<Candidate> as_candidate(const Collective& arguments, bool is_serve
 
 bool run_by_agreement(const Collective& arguments, Trust trust) {
   const auto candidate = as_candidate(arguments, serves(trust));
-  if (!candidate) return false;
+  if (!candidate) {
+    if (owes_votes() && arguments.kind == coll::Kind::allreduce && arguments.block_bytes(0) > 0)
+      hold_owed_vote(arguments.comm);
+    return false;
+  }
   const Nested nested;
   return candidate->agreement.run(arguments, candidate->proposal);
 }
@@ -225,12 +236,12 @@ std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const
   return candidate ? candidate->agreement.start(arguments, candidate->proposal, staged, keep) : std::nullopt;
 }
 
-void agree_in_barrier(MPI_Comm comm) {
+void hold_owed_vote(MPI_Comm comm) {
   Exclusive exclusive;
   const Communicator* named = runtime.communicators.find(comm);
   exclusive.release();
   const Nested nested;
-  if (named != nullptr && named->agreement) named->agreement->in_barrier();
+  if (named != nullptr && named->agreement) named->agreement->hold_owed_vote();
 }
 
 }  // namespace gpurun::pmpi

@@ -13,7 +13,7 @@ bool run_by_agreement(const Collective& arguments, Trust trust);
 /// The same for a nonblocking call, whose request it gives. `keep` is asked once the arguments have been staged.
 std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const StagedCall& staged,
                                               FunctionRef<Post()> keep);
-/// Nonblocking calls may wait for no vote, so their ranks hold the first one in a barrier.
-void agree_in_barrier(MPI_Comm comm);
+/// Nonblocking calls may wait for no vote. Their ranks hold it in a barrier or an Allreduce, where all wait anyway.
+void hold_owed_vote(MPI_Comm comm);
 
 }  // namespace gpurun::pmpi

@@ -215,7 +215,7 @@ def collective_arguments(name: str, parameters: str) -> str:
     )
 
 
-HIERARCHICAL = ("Bcast", "Allgather", "Alltoall", "Reduce", "Allreduce", "Reduce_scatter_block")
+HIERARCHICAL = ("Bcast", "Allgather", "Alltoall", "Reduce", "Allreduce", "Reduce_scatter_block", "Reduce_scatter")
 # The buffers of the collectives in which one count and type describe them whole.
 ONE_COUNT = {"Bcast": "buf"} | dict.fromkeys(("Reduce", "Allreduce", "Scan", "Exscan"), "sendbuf, recvbuf")
 
@@ -257,6 +257,7 @@ def collectives() -> Iterator[Call]:
         handler = f"run_collective({arguments}, Trust::{'trusted' if trusted else 'doubted'}, @)"
         plain = Call(name, f"{parameters}, {COMM}", "Collectives", name.lower(), handler, served=ON_GPU)
         shortcut = f"is_small_on_host(count, type, {ONE_COUNT[name]})" if name in ONE_COUNT else ""
+        shortcut += " && !owes_votes()" if name == "Allreduce" else ""
         yield from with_large(replace(plain, trusted_between_nodes=trusted, shortcut=shortcut))
         started = f"{plain.parameters}, {REQUEST}"
         handler = f"start_collective({arguments}, request, @, {'$' if name in HIERARCHICAL else 'never_deferred'})"

@@ -257,7 +257,7 @@ bool start_within_node(Operation& operation) {
 }
 
 int barrier(MPI_Comm comm, Proceed proceed) {
-  if (session.agrees) agree_in_barrier(comm);
+  if (owes_votes()) hold_owed_vote(comm);
   Exclusive exclusive;
   Communicator* named = session.node != nullptr ? runtime.communicators.find(comm) : nullptr;
   coll::Team* team = named != nullptr ? named->team() : nullptr;

@@ -64,6 +64,7 @@ void settle(Unsettled& deferred, bool waits) {
   const Exclusive exclusive;
   Operation& operation = *runtime.operations.find(deferred.request);
   operation.companion = posted;
+  if (posted) operation.arguments = std::make_shared<Post>(std::move(call.post));
   operation.error = error;
 }
 

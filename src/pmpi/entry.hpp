@@ -31,6 +31,12 @@ int unless_refused(Body body, Unchanged unchanged) {
 
 inline constexpr auto never_deferred = [] { return Post(); };
 
+/// Bindings may free such an array as soon as a nonblocking call has returned, which the MPIs put up with.
+template <class Count>
+std::vector<Count> copy_of_counts(const Count* counts, MPI_Comm comm) {
+  return {counts, counts + Roles(comm).size};
+}
+
 using Entry = void (*)();
 
 /// In the order of the table of calls.

@@ -24,6 +24,14 @@ def served_calls() -> str:
     return "\n".join([*lines, ""])
 
 
+def post_maker(call: Call) -> str:
+    """The C++ that makes a `Post` of a nonblocking collective."""
+    names = ["kept.data()" if name == "counts" else name for _, name in call.arguments[:-2]]
+    captures = "=, kept = copy_of_counts(counts, comm)" if "kept.data()" in names else "="
+    later = f"real.{member(call)}({', '.join([*names, 'whole', 'posted'])})"
+    return f"[&] {{ return Post([{captures}](MPI_Comm whole, MPI_Request* posted) {{ return {later}; }}); }}"
+
+
 def entry(call: Call) -> str:
     names = [name for _, name in call.arguments]
     real = f"real.{member(call)}({', '.join(names)})"
@@ -52,9 +60,7 @@ def entry(call: Call) -> str:
         lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
     if call.shortcut:
         lines.append(f"  if ({call.shortcut} && !runtime.abandoned.any()) return {real};")
-    later = f"real.{member(call)}({', '.join([*names[:-2], 'whole', 'posted'])})"
-    keep = f"[&] {{ return Post([=](MPI_Comm whole, MPI_Request* posted) {{ return {later}; }}); }}"
-    body = handler.replace("@", proceed).replace("$", keep)
+    body = handler.replace("@", proceed).replace("$", post_maker(call))
     if call.served and not call.trusted:
         # A rule changes the arguments, so the second keeps copies.
         body = f"unless_refused([&] {{ return {body}; }}, [=] {{ return {real}; }})"

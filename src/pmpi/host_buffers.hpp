@@ -109,6 +109,7 @@ class HostBuffers {
   /// For one that is not empty, and no snapshot.
   [[nodiscard]] const device::Context& context() const { return *parts_[0].place.region.context; }
   [[nodiscard]] const Located& first_place() const { return parts_[0].place; }
+  [[nodiscard]] std::byte* first_stand_in() const { return reinterpret_cast<std::byte*>(parts_[0].host); }
   [[nodiscard]] bool empty() const { return parts_.empty(); }
 
   /// Copies what the MPI will read to the host, and waits.

@@ -68,6 +68,8 @@ struct Operation {
   std::shared_ptr<OutgoingPieces> pieces;
   /// The send of an MPI_Isendrecv, or the MPI's request for a deferred collective.
   std::optional<MPI_Request> companion;
+  /// Owns the arrays that the MPI was given for that collective.
+  std::shared_ptr<void> arguments;
 
   /// Its place among the posted receives, until it is known what it has matched.
   ReceiveList* list = nullptr;

@@ -140,7 +140,7 @@ int send_with_care(SendMode mode, const Message& message, MPI_Request* request, 
   const auto payload = device_payload(message);
   if (!payload) return real_send(mode, message, request);
   if (send_around_mpi(mode, message, *payload, caller, started) ||
-      send_far(mode, message, *payload, caller == Caller::blocking, started))
+      send_far(mode, message, *payload, caller != Caller::nonblocking, started))
     return wait_if_blocking(request, *started);
   return reaping(send_staged(mode, message, request));
 }
@@ -160,12 +160,12 @@ int start_send(Operation& send, MPI_Request* request, Exclusive& exclusive) {
     return code;
   }
   const Located payload = locate(send.message.elements(), MPI_COMM_NULL);
-  if (payload.region.context != nullptr)
+  const bool is_on_gpu = payload.region.context != nullptr;
+  if (is_on_gpu)
     send.transfer = start_transfer(send.mode, send.message, send.named.get(), payload, Caller::nonblocking, &send.work);
-  send.counted_on = send.transfer.has_value();
-  if (send.transfer) return MPI_SUCCESS;
-  fetch_unlocked(*send.buffers, exclusive);
-  return real.Start(request);
+  if (!send.transfer && !(is_on_gpu && start_far(send, payload, exclusive))) fetch_unlocked(*send.buffers, exclusive);
+  send.counted_on = send.transfer || send.pieces;
+  return send.counted_on ? MPI_SUCCESS : real.Start(request);
 }
 
 int start_one(MPI_Request* request, Exclusive& exclusive) {

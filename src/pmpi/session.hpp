@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -41,6 +42,8 @@ struct Session {
   bool uses_nccl = false;
   /// Ranks vote on large collectives.
   bool agrees = false;
+  /// How many communicators have put such a vote off.
+  std::atomic<int> owed_votes = 0;
   int64_t network_piece = 0;
   /// Up to this many bytes, every rank leaves a collective to the MPI.
   int64_t small_collective = 0;
@@ -62,6 +65,8 @@ extern constinit thread_local int nesting_in_thread;
 
 /// Thread-local storage in a loaded library costs a call, which a program with one MPI thread is spared.
 inline int& nesting() { return session.threads ? nesting_in_thread : session.nesting; }
+
+inline bool owes_votes() { return session.owed_votes.load(std::memory_order_relaxed) != 0; }
 
 inline bool serves(Trust trust) {
   return nesting() == 0 && (trust == Trust::trusted ? session.serves_trusted : session.serves_doubted);

@@ -39,10 +39,14 @@ def test_nonblocking_calls_follow_a_barrier(cluster, report):
     assert bytes_between_nodes(report).items() >= {"staged": 4 * BUFFER, "hierarchical": 2 * 2 * BUFFER}.items()
 
 
-def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, report):
-    where = on(cluster, "alpha:2,beta:2", f"--report={report}")
-    scenarios(mpi, ["waits_carry_collectives"], cluster.env, ranks=4, **where)
-    assert bytes_between_nodes(report).items() >= {"staged": 4 << 20, "hierarchical": 7 * 2 << 20}.items()
+@pytest.mark.parametrize(
+    ("name", "carried"),
+    [("waits_carry_collectives", 7), ("a_deferred_call_keeps_its_counts", 2), ("ranks_agree_in_a_small_allreduce", 2)],
+)
+def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, name, carried, report):
+    scenarios(mpi, [name], cluster.env, ranks=4, **on(cluster, "alpha:2,beta:2", f"--report={report}"))
+    paths = bytes_between_nodes(report)
+    assert (paths["staged"] >> 20, paths["hierarchical"]) == (4, carried * 2 << 20)
 
 
 def test_without_threads_no_order_of_calls_hangs(cluster, mpi, report):

@@ -1,5 +1,7 @@
 """Large messages in pieces, on the stand-in driver."""
 
+import pytest
+
 from buffer_jobs import (
     FAR_MESSAGE_SCENARIOS,
     WITHOUT_THE_NODE,
@@ -37,11 +39,16 @@ def test_random_programs(mpi, report):
     assert bytes_between_nodes(report)["pipelined"] > 0
 
 
-def test_a_huge_message_takes_a_few_buffers():
-    result = scenarios(
-        OPENMPI, ["a_huge_message_takes_a_few_buffers"], fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB")
-    )
-    assert 0 < figure("pinned", result) < 5 << 20
+@pytest.mark.parametrize(("call", "most"), [("message", 5 << 20), ("exchange", 10 << 20)])
+def test_a_huge_call_takes_a_few_buffers(call, most):
+    names = [f"a_huge_{call}_takes_a_few_buffers"]
+    assert 0 < figure("pinned", scenarios(OPENMPI, names, fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB"))) < most
+
+
+def test_each_start_of_a_persistent_send_takes_its_own_path(mpi, report):
+    layers = fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB")
+    scenarios(mpi, ["persistent_sends_go_in_pieces"], *layers, flags=[f"--report={report}"])
+    assert bytes_between_nodes(report).items() >= {"pipelined": 3 * LARGE, "staged": LARGE}.items()
 
 
 def test_the_table_gives_their_bytes():

@@ -82,6 +82,42 @@ SCENARIO(waits_carry_collectives) {
   MPI_Comm_free(&comm);
 }
 
+// The first is staged, and the other two are hierarchical.
+SCENARIO(ranks_agree_in_a_small_allreduce) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  for (int round = 0; round < 3; ++round) {
+    Largest(comm, one_mebibyte).wait();
+    meet_on_the_host();
+    const Ints one(1, rank, rank == 0 ? Kind::plain : Kind::host);
+    MPI_Allreduce(MPI_IN_PLACE, one.data(), 1, MPI_INT, MPI_MAX, comm);
+    EXPECT(one.count_from(ranks - 1));
+  }
+  MPI_Comm_free(&comm);
+}
+
+// The first is hierarchical. The second is staged, since a rank tests it.
+SCENARIO(a_deferred_call_keeps_its_counts) {
+  MPI_Comm comm = agreed_communicator(one_mebibyte);
+  const int share = one_mebibyte / ranks;
+  const int first = rank == 0 ? 0 : rank * share + 1;
+  for (const bool is_tested : {false, true}) {
+    std::vector<int> counts(ranks, share);
+    ++counts.front();
+    --counts.back();
+    const int own = counts[rank];
+    const Ints out(one_mebibyte, rank);
+    const Ints in(own, -1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ireduce_scatter(out.data(), in.data(), counts.data(), MPI_INT, MPI_MIN, comm, &request);
+    std::ranges::fill(counts, 0);
+    for (int done = is_tested ? rank : 1; done == 0;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(in.count_from(first));
+  }
+  MPI_Comm_free(&comm);
+}
+
 // The first rank sits in each of these until the others have finished.
 SCENARIO(a_deferred_call_ends_while_a_rank_is_elsewhere) {
   MPI_Comm comm = agreed_communicator(one_mebibyte);

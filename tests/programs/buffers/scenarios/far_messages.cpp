@@ -36,6 +36,12 @@ int ints_in(const MPI_Status& status) {
   return count;
 }
 
+void print_most_pinned() {
+  long pinned = static_cast<long>(stand_in_figure("fake_cuda_most_pinned_bytes"));
+  MPI_Allreduce(MPI_IN_PLACE, &pinned, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
+  if (rank == 0) std::printf("pinned %ld\n", pinned);
+}
+
 /// The receive that accepts the pieces has matched an earlier message, so they are left for whatever comes next.
 void leave_pieces_unclaimed(const Ints& sent, int tag) {
   if (rank == 0) {
@@ -158,9 +164,39 @@ SCENARIO(a_huge_message_takes_a_few_buffers) {
   MPI_Barrier(MPI_COMM_WORLD);
   rank == 0 ? send_slowly(ints, 107) : pass_on(ints, ints.count(), 107);
   EXPECT(ints.count_from(7));
-  long pinned = static_cast<long>(stand_in_figure("fake_cuda_most_pinned_bytes"));
-  MPI_Allreduce(MPI_IN_PLACE, &pinned, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
-  if (rank == 0) std::printf("pinned %ld\n", pinned);
+  print_most_pinned();
+}
+
+SCENARIO(a_huge_exchange_takes_a_few_buffers) {
+  const Ints out(20 * large, rank);
+  const Ints in(20 * large, -1);
+  MPI_Barrier(MPI_COMM_WORLD);
+  slowly([&] {
+    MPI_Sendrecv(out.data(), out.count(), MPI_INT, 1 - rank, 110, in.data(), in.count(), MPI_INT, 1 - rank, 110,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  });
+  EXPECT(in.count_from(1 - rank));
+  print_most_pinned();
+}
+
+// The second start finds no receiver and goes whole. The last is freed before its end.
+SCENARIO(persistent_sends_go_in_pieces) {
+  const Ints ints(large, -1);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Send_init(ints.data(), large, MPI_INT, 1, 111, MPI_COMM_WORLD, &request);
+  if (rank == 1) MPI_Recv_init(ints.data(), large, MPI_INT, 0, 111, MPI_COMM_WORLD, &request);
+  for (int round = 0; round < 4; ++round) {
+    if (rank == 0) ints.write(counting(large, round));
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) slowly([&] { MPI_Start(&request); });
+    if (round == 1) MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) MPI_Start(&request);
+    MPI_Status status{};
+    if (rank == 1 || round < 3) MPI_Wait(&request, &status);
+    EXPECT(ints.count_from(round) && (rank == 0 || ints_in(status) == large));
+  }
+  MPI_Request_free(&request);
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 SCENARIO(a_failed_piece_spoils_only_its_own_message) {
