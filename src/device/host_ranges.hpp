@@ -1,10 +1,14 @@
 #pragma once
 
-#include <unistd.h>
-
+#include <atomic>
 #include <cstdint>
 
 namespace gpurun::device {
+
+extern uintptr_t program_break asm("__curbrk");
+
+/// Not sbrk(0): under UCX's hooks that sets the end anew, which unmaps what another thread has just allocated.
+inline uintptr_t heap_end() { return std::atomic_ref(program_break).load(std::memory_order_relaxed); }
 
 /// The C heap and the first thread's stack. Most small buffers lie there, and no driver need be asked about them.
 class HostRanges {
@@ -16,7 +20,7 @@ class HostRanges {
   [[nodiscard]] bool contain(const void* pointer) const {
     const auto address = reinterpret_cast<uintptr_t>(pointer);
     if (address >= stack_start_ && address < stack_end_) return true;
-    return address >= heap_start_ && address < reinterpret_cast<uintptr_t>(sbrk(0));
+    return address >= heap_start_ && address < heap_end();
   }
 
  private:

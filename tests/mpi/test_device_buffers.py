@@ -110,6 +110,10 @@ def test_threads(mpi):
     scenarios(mpi, ["threads_at_once", "order_is_kept", "errors_reach_the_handler_once"], fake_gpus())
 
 
+def test_a_call_leaves_the_heap_to_other_threads(mpi):
+    scenarios(mpi, ["threads_may_grow_the_heap_during_calls"], fake_gpus())
+
+
 @pytest.mark.parametrize("gpus", [1, 4])
 def test_reductions_give_the_same_bits_in_every_run(gpus):
     first, second = (scenarios(OPENMPI, ["reductions_repeat_their_bits"], fake_gpus(gpus), ranks=4) for _ in range(2))

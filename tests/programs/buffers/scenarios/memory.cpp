@@ -1,6 +1,10 @@
 // What gpurun does to memory and to CUDA's state, and what it refuses. Two ranks.
+#include <malloc.h>
+
 #include <array>
+#include <atomic>
 #include <memory>
+#include <thread>
 
 #include "programs/buffers/scenarios/scenario.hpp"
 
@@ -219,4 +223,21 @@ SCENARIO(all_on_the_first_gpu) {
   out.write(std::vector{rank});
   swap(out, in, 1);
   EXPECT(in.read<int>()[0] == 1 - rank);
+}
+
+// Under UCX's hooks, even sbrk(0) sets the heap's end, and so undoes what another thread's malloc has just done.
+SCENARIO(threads_may_grow_the_heap_during_calls) {
+  constexpr int block = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, 2 * block);
+  swap_and_check(small);
+  std::atomic<bool> has_ended = false;
+  const std::jthread caller([&] {
+    const std::vector<int> out{rank};
+    while (!has_ended) MPI_Send(out.data(), 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+  });
+  for (int round = 0; round < 200; ++round) {
+    const std::vector<std::string> blocks(3, std::string(block, 'x'));
+    EXPECT(blocks.back() == blocks.front());
+  }
+  has_ended = true;
 }
