@@ -58,7 +58,10 @@ Communicator::~Communicator() {
   if (to_free && !session.finalised) real.Comm_free(&*to_free);
 }
 
-void CommunicatorHold::destroy(Communicator* unused) { delete unused; }
+[[gnu::noinline]] void CommunicatorHold::destroy(Communicator* unused) {
+  const Nested nested;
+  delete unused;
+}
 
 void Communicators::add(MPI_Comm comm, uint64_t context_id) {
   last_used_ = nullptr;

@@ -98,10 +98,14 @@ int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status&
   MPI_Request shadow = *request;
   const int code = real.Wait(&shadow, &status);
   if (code != MPI_SUCCESS || bytes_in(status) == 0) return conclude_wait(request, shadow, status, code);
-  const Nested nested;
   *request = shadow;
   runtime.posted.remove(receive);
-  receive.outcome || receive.type_hold ? runtime.operations.erase(receive) : runtime.operations.erase_plain(receive);
+  if (receive.outcome || receive.type_hold) [[unlikely]] {
+    const Nested nested;
+    runtime.operations.erase(receive);
+  } else {
+    runtime.operations.erase_plain(receive);
+  }
   return code;
 }
 

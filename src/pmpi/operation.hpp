@@ -105,16 +105,21 @@ class Operations {
   using Detached = std::unordered_map<MPI_Request, Operation>::node_type;
 
   Operation* find(MPI_Request request) {
-    if (in_use_ == 0 || request == MPI_REQUEST_NULL) return nullptr;
+    if (in_use_ == 0) return nullptr;
+    if (request == latest_request_ && latest_ != nullptr) return latest_->in_use ? latest_ : nullptr;
     Entry* entry = recent(request);
     if (entry == nullptr || entry->first != request) entry = look_up(request);
     return entry != nullptr && entry->second.in_use ? &entry->second : nullptr;
   }
 
-  Operation& add(MPI_Request request, Operation::Role role, bool persistent, Communicator* named = nullptr) {
-    Entry*& entry = recent(request);
-    if (entry == nullptr || entry->first != request) entry = &look_up_or_insert(request);
-    Operation& added = entry->second;
+  [[gnu::always_inline]] Operation& add(MPI_Request request, Operation::Role role, bool persistent, Communicator* named = nullptr) {
+    if (request != latest_request_ || latest_ == nullptr) {
+      Entry*& entry = recent(request);
+      if (entry == nullptr || entry->first != request) entry = &look_up_or_insert(request);
+      latest_ = &entry->second;
+      latest_request_ = request;
+    }
+    Operation& added = *latest_;
     if (!std::exchange(added.in_use, true)) ++in_use_;
     added.role = role;
     added.persistent = persistent;
@@ -157,6 +162,9 @@ class Operations {
   std::unordered_map<MPI_Request, Operation> table_;
   /// A cache of the table, whose own search takes a division.
   std::array<Entry*, 1 << recent_bits> recent_{};
+  /// The last to be added, which a program with one receive at a time finds without even a hash.
+  Operation* latest_ = nullptr;
+  MPI_Request latest_request_{};
   size_t in_use_ = 0;
 };
 

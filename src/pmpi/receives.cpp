@@ -183,10 +183,13 @@ int receive(const Message& message, MPI_Status* status) {
 
 int post_receive(const Message& message, MPI_Request* request) {
   if (!takes_short_way(message)) return make_request(message, false, request);
-  const Nested nested;
-  Communicator* named = named_for(message);
   const int code = GPURUN_RECEIVE(Irecv, message, message.rank, message.tag, message.comm, request);
-  if (code == MPI_SUCCESS && named != nullptr) runtime.posted.add(track(*request, false, message, named, nullptr));
+  Communicator* named = code == MPI_SUCCESS ? named_for(message) : nullptr;
+  if (named == nullptr) return code;
+  Operation& receive = runtime.operations.add(*request, Operation::Role::receive, false, named);
+  receive.message = message;
+  runtime.posted.add(receive);
+  if (quick_facts.size_of(message.type) == 0) receive.type_hold = runtime.type_holds.hold(message.type);
   return code;
 }
 
