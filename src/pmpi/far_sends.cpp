@@ -152,7 +152,8 @@ bool start_far(Operation& send, const Located& payload, Exclusive& exclusive) {
   if (!far) return false;
   exclusive.release();
   MPI_Request match_message = MPI_REQUEST_NULL;
-  auto pieces = far->run(payload, [&] { return send.buffers; }, &match_message);
+  const auto stage = [&] { return send.buffers; };
+  auto pieces = far->run(payload, stage, &match_message);
   exclusive.acquire();
   if (pieces) send.work = match_message;
   send.pieces = std::move(pieces);

@@ -227,8 +227,8 @@ SCENARIO(all_on_the_first_gpu) {
 
 // Under UCX's hooks, even sbrk(0) sets the heap's end, and so undoes what another thread's malloc has just done.
 SCENARIO(threads_may_grow_the_heap_during_calls) {
-  constexpr int block = 1 << 20;
-  mallopt(M_MMAP_THRESHOLD, 2 * block);
+  constexpr int block_bytes = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, 2 * block_bytes);
   swap_and_check(small);
   std::atomic<bool> has_ended = false;
   const std::jthread caller([&] {
@@ -236,7 +236,7 @@ SCENARIO(threads_may_grow_the_heap_during_calls) {
     while (!has_ended) MPI_Send(out.data(), 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
   });
   for (int round = 0; round < 200; ++round) {
-    const std::vector<std::string> blocks(3, std::string(block, 'x'));
+    const std::vector<std::string> blocks(3, std::string(block_bytes, 'x'));
     EXPECT(blocks.back() == blocks.front());
   }
   has_ended = true;
