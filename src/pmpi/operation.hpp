@@ -112,7 +112,8 @@ class Operations {
     return entry != nullptr && entry->second.in_use ? &entry->second : nullptr;
   }
 
-  [[gnu::always_inline]] Operation& add(MPI_Request request, Operation::Role role, bool persistent, Communicator* named = nullptr) {
+  [[gnu::always_inline]] Operation& add(MPI_Request request, Operation::Role role, bool persistent,
+                                        Communicator* named = nullptr) {
     if (request != latest_request_ || latest_ == nullptr) {
       Entry*& entry = recent(request);
       if (entry == nullptr || entry->first != request) entry = &look_up_or_insert(request);
