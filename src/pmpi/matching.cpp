@@ -10,7 +10,7 @@ using shm::Envelope;
 
 /// The node's number for the sender of a message that may be a match message; otherwise negative.
 int sender_if_empty(Communicator& named, const MPI_Status& status) {
-  return bytes_in(status) == 0 && !was_cancelled(status) ? named.member_of(status.MPI_SOURCE) : -1;
+  return bytes_in(status) == 0 ? named.member_of(status.MPI_SOURCE) : -1;
 }
 
 // Match messages pair with descriptors in the order of matching, which is that of posting. An earlier receive that
@@ -29,7 +29,7 @@ std::optional<std::shared_ptr<IncomingPieces>> pieces_behind(Communicator& named
                                                              uint64_t sequence) {
   Channel& channel = runtime.channel;
   const Envelope envelope{named.context_id(), status.MPI_SOURCE, status.MPI_TAG};
-  if (!channel.first_unclaimed(envelope) || bytes_in(status) != 0 || was_cancelled(status)) return nullptr;
+  if (!channel.first_unclaimed(envelope) || bytes_in(status) != 0) return nullptr;
   channel.read();
   if (!identify_earlier(envelope, sequence)) return std::nullopt;
   auto first = channel.first_unclaimed(envelope);
@@ -52,7 +52,9 @@ bool identify_first(const Envelope& envelope) {
 
 bool identify(Operation& receive) {
   const auto& [status, failed] = receive.outcome.value();
-  const int member = failed ? -1 : sender_if_empty(*receive.named, status);
+  // MPICH's probes leave the flag as they find it, and programs do not clear their statuses.
+  const bool has_message = !failed && (receive.role == Operation::Role::probe || !was_cancelled(status));
+  const int member = has_message ? sender_if_empty(*receive.named, status) : -1;
   if (member >= 0) {
     p2p::Inbox& inbox = session.bypass->inbox;
     const Envelope envelope{receive.named->context_id(), status.MPI_SOURCE, status.MPI_TAG};
@@ -65,7 +67,7 @@ bool identify(Operation& receive) {
     if (!is_expected) inbox.count_empty(member, envelope);
     const auto arrival = is_expected ? inbox.take(member, envelope) : std::nullopt;
     if (arrival) claim(receive, *arrival);
-  } else if (!failed && runtime.channel.has_accepted()) {
+  } else if (has_message && runtime.channel.has_accepted()) {
     const auto pieces = pieces_behind(*receive.named, status, receive.sequence);
     if (!pieces) return false;
     if (*pieces) {

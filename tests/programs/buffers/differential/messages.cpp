@@ -1,5 +1,6 @@
 // Point-to-point programs.
 #include <algorithm>
+#include <cstring>
 
 #include "programs/buffers/differential/pass.hpp"
 
@@ -15,11 +16,18 @@ struct Pending {
   }
 };
 
+/// Programs do not clear a status, and a call need not set all of it.
+MPI_Status unset_status() {
+  MPI_Status status;
+  std::memset(&status, 0xab, sizeof status);
+  return status;
+}
+
 /// Completes all requests by one of the Wait and Test calls, and gives their statuses.
 std::vector<MPI_Status> complete(Pass& pass, std::vector<MPI_Request>& requests) {
   const int count = static_cast<int>(requests.size());
-  std::vector<MPI_Status> statuses(count);
-  std::vector<MPI_Status> found(count + 1);
+  std::vector<MPI_Status> statuses(count, unset_status());
+  std::vector<MPI_Status> found(count + 1, unset_status());
   std::vector<int> indices(count + 1);
   int flag = 0;
   int failures = 0;
@@ -68,7 +76,7 @@ void start_receive(Pass& pass, Pending& pending, int elements, int source, bool 
   const int room = truncated ? elements - 1 : elements + pass.own.pick({0, 0, 1, elements});
   const Data data = pass.data(room, 1, !truncated);
   if (pass.own.one_in(3)) tag = MPI_ANY_TAG;
-  MPI_Status status{};
+  MPI_Status status = unset_status();
   MPI_Message message{};
   int found = 0;
   if (form <= 2) {
@@ -125,7 +133,7 @@ void exchange(Pass& pass) {
     const int elements = pass.draw_elements();
     const Data out = pass.data(elements);
     const Data in = pass.data(elements + pass.own.below(2));
-    MPI_Status status{};
+    MPI_Status status = unset_status();
     MPI_Request request{};
     // MPICH 4.0 mishandles MPI_PROC_NULL and derived types in MPI_Isendrecv, and gives it no status.
     const int form = pass.own.below(Pass::has_mpi4() && ring && pass.plain ? 4 : 2);
