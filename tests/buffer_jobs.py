@@ -51,6 +51,8 @@ WINDOW_SCENARIOS = [
     "a_window_over_pooled_memory",
     "a_window_says_what_it_is",
     "device_memory_is_attached",
+    "memory_is_freed_before_its_window",
+    "freeing_a_window_shows_its_last_put",
 ]
 # Within a node only. The first needs threads.
 NODE_WINDOW_SCENARIOS = [

@@ -27,7 +27,7 @@ void Attachments::free() {
 
 void Attachments::announce(const std::map<device::Address, rma::PublicCopy>& copies) {
   if (copies.size() > own_->entries.size())
-    throw core::Refusal("a window across nodes takes 255 pieces of a rank's device memory. Attach fewer, larger ones.");
+    throw core::Refusal("this window takes 255 pieces of a rank's device memory. Attach fewer, larger ones.");
   const Nested nested;
   const std::scoped_lock lock(mutex_);
   check(real.Win_lock(MPI_LOCK_EXCLUSIVE, rank_, 0, win_));
@@ -57,7 +57,7 @@ int64_t Attachments::shift_for(int target, device::Address low, device::Address 
     if (low >= entry.start && high <= entry.end) return entry.shift;
     if ((low >= entry.start && low < entry.end) || (high > entry.start && high <= entry.end)) {
       throw core::Refusal(
-          "across nodes, one access cannot span device memory and other attached memory. Make one for each.");
+          "in this window, one access cannot span device memory and other attached memory. Make one for each.");
     }
   }
   return 0;

@@ -47,8 +47,12 @@ void Batch::advance() {
   relieve_senders();
   runtime.advance();
   hidden_ = false;
+  bool shows_collective_io = false;
   for (auto& [operation, status, hidden, handle] : std::span(entries_.data(), count_)) {
     if (operation == nullptr || status != nullptr) continue;
+    // ROMIO mixes up the data of those that are tested together. Its own wait takes them in turn.
+    if (needs_all_ && operation->role == Operation::Role::collective_io)
+      hidden = std::exchange(shows_collective_io, true);
     hidden = !has_left_sender(*operation) || hidden || (!needs_all_ && !is_copied(*operation));
     hidden_ = hidden_ || hidden;
   }

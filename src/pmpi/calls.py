@@ -294,8 +294,8 @@ def files() -> Iterator[Call]:
             call = Call(f"File_{verb}{place}", f"{parameters}, {STATUS}", "Files", rule=f"file_{verb}", served=STAGED)
             yield from with_large(call)
             if place != "_ordered":
-                started = f"{parameters}, {REQUEST}"
-                yield from with_large(replace(call, name=f"File_i{verb}{place}", parameters=started, ending="request"))
+                started = replace(call, name=f"File_i{verb}{place}", parameters=f"{parameters}, {REQUEST}")
+                yield from with_large(replace(started, ending="collective_io" if "_all" in place else "request"))
             if place.endswith(("_all", "_ordered")):
                 yield from with_large(replace(call, name=f"{call.name}_begin", parameters=parameters, ending="split"))
                 ending = f"MPI_File file, {kind} buf, {STATUS}"

@@ -47,6 +47,7 @@ def entry(call: Call) -> str:
         or {
             "blocking": f"run_blocking({comm}, @)",
             "request": f"run_with_request({comm}, request, @)",
+            "collective_io": "start_collective_io(request, @)",
             "split": "begin_split(file, buf, @)",
         }[call.ending]
     )

@@ -35,7 +35,7 @@ using Payload = std::variant<p2p::Arrival, std::shared_ptr<IncomingPieces>>;
 
 /// What gpurun keeps beside one of the MPI's requests.
 struct Operation {
-  enum class Role { other, collective, send, receive, probe };
+  enum class Role { other, collective, collective_io, send, receive, probe };
 
   /// How the MPI completed it.
   struct Outcome {

@@ -46,7 +46,8 @@ void finish_with(MPI_Request request, Operation::Role role, std::shared_ptr<Host
   real.Request_get_status(request, &complete, MPI_STATUS_IGNORE);
   if (complete != 0) {
     exclusive.release();
-    return buffers->store_and_wait();
+    if (buffers) buffers->store_and_wait();
+    return;
   }
   runtime.operations.add(request, role, false).buffers = std::move(buffers);
 }

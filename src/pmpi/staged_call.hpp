@@ -20,7 +20,7 @@ int run_blocking(MPI_Comm comm, const StagedCall& call);
 int run_with_request(MPI_Comm comm, MPI_Request* request, const StagedCall& call);
 int run_persistent(MPI_Comm comm, MPI_Request* request, const StagedCall& call);
 
-/// Copies `buffers` back when the request that a call has just given completes.
+/// Copies `buffers`, if any, back when the request that a call has just given completes.
 void finish_with(MPI_Request request, Operation::Role role, std::shared_ptr<HostBuffers> buffers);
 
 }  // namespace gpurun::pmpi

@@ -205,7 +205,7 @@ int detach_from_window(MPI_Win win, const void*& base, Proceed proceed) {
   if (copy == window->public_copies.end() || !window->attachments) return proceed();
   base = copy->second.data();
   check(proceed());
-  copy->second.merge(true);
+  copy->second.hand_back();
   window->public_copies.erase(copy);
   window->attachments->announce(window->public_copies);
   return MPI_SUCCESS;
@@ -231,7 +231,7 @@ int free_window(const MPI_Win* freed, Proceed proceed) {
   }
   if (window->on_node) real.Group_free(&window->group);
   if (window->attachments) window->attachments->free();
-  window->merge(true);
+  for (auto& [start, copy] : window->public_copies) copy.hand_back();
   return MPI_SUCCESS;
 }
 

@@ -69,4 +69,9 @@ void PublicCopy::merge(bool reads_private) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
+void PublicCopy::hand_back() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (std::memcmp(data(), merged_.get(), bytes()) != 0) merge(true);
+}
+
 }  // namespace gpurun::rma

@@ -16,6 +16,8 @@ class PublicCopy {
 
   /// Gives each copy the other's changes. Without `reads_private`, that has none.
   void merge(bool reads_private);
+  /// For when it is no longer exposed. It leaves the private copy alone if it can, since programs free that first.
+  void hand_back();
 
  private:
   core::Region private_;

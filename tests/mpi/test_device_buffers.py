@@ -106,6 +106,10 @@ def test_memory_and_contexts(mpi):
     scenarios(mpi, MEMORY_SCENARIOS, fake_gpus(), flags=["--visible=shared"])
 
 
+def test_collective_file_calls_keep_their_data_apart(mpi):
+    scenarios(mpi, ["several_collective_file_calls_are_waited_for_at_once"], fake_gpus(), ranks=4)
+
+
 def test_threads(mpi):
     scenarios(mpi, ["threads_at_once", "order_is_kept", "errors_reach_the_handler_once"], fake_gpus())
 

@@ -40,6 +40,7 @@ foreach abi, mpi_dep : abi_deps
       'scenarios/failures.cpp',
       'scenarios/far_collectives.cpp',
       'scenarios/far_messages.cpp',
+      'scenarios/files.cpp',
       'scenarios/main.cpp',
       'scenarios/memory.cpp',
       'scenarios/messages.cpp',

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <fstream>
+#include <memory>
 #include <thread>
 
 #include "programs/buffers/scenarios/scenario.hpp"
@@ -193,6 +194,34 @@ SCENARIO(device_memory_is_attached) {
   MPI_Win_attach(win, exposed.data(), small * sizeof(int));
   MPI_Win_detach(win, exposed.data());
   MPI_Win_free(&win);
+}
+
+// The standard wants the other order, but MPIs do not mind.
+SCENARIO(memory_is_freed_before_its_window) {
+  for (const Kind kind : {Kind::plain, Kind::pooled, Kind::managed}) {
+    auto exposed = std::make_unique<Ints>(middle, -1, kind);
+    const Ints out(middle, 7);
+    const Window window(*exposed);
+    MPI_Win_fence(0, window.win);
+    MPI_Put(out.data(), middle, MPI_INT, (rank + 1) % ranks, 0, middle, MPI_INT, window.win);
+    MPI_Win_fence(0, window.win);
+    EXPECT(exposed->count_from(7));
+    exposed.reset();
+  }
+}
+
+SCENARIO(freeing_a_window_shows_its_last_put) {
+  const Ints exposed(middle, -1);
+  {
+    const Ints out(middle, 7);
+    const Window window(exposed);
+    if (rank == 0) {
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, ranks - 1, 0, window.win);
+      MPI_Put(out.data(), middle, MPI_INT, ranks - 1, 0, middle, MPI_INT, window.win);
+      MPI_Win_unlock(ranks - 1, window.win);
+    }
+  }
+  EXPECT(exposed.count_from(rank == ranks - 1 ? 7 : -1));
 }
 
 // It never touches the memory, so any MPI can pass for a CUDA-aware one.
