@@ -52,6 +52,7 @@ WINDOW_SCENARIOS = [
     "a_window_says_what_it_is",
     "device_memory_is_attached",
     "memory_is_freed_before_its_window",
+    "a_barrier_is_enough_for_a_passive_target",
     "freeing_a_window_shows_its_last_put",
 ]
 # Within a node only. The first needs threads.

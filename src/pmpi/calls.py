@@ -268,7 +268,7 @@ def collectives() -> Iterator[Call]:
         yield from with_large(persistent)
         # Open MPI 4 has them as an extension.
         yield replace(persistent, prefix="MPIX")
-    yield Call("Barrier", COMM, "Collectives", handler="barrier(comm, @)")
+    yield Call("Barrier", COMM, "Collectives", handler="merge_around([&] { return barrier(comm, @); })")
 
 
 def local() -> Iterator[Call]:

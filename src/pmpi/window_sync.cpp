@@ -49,6 +49,10 @@ int then_merge(Proceed proceed, Merge merge) {
   return code;
 }
 
+void note_active_target(MPI_Win win, bool is_so) {
+  if (DeviceWindow* window = find_window(win)) window->is_active_target = is_so;
+}
+
 }  // namespace
 
 int fence(int asserted, MPI_Win win, Proceed proceed) {
@@ -65,6 +69,7 @@ int fence(int asserted, MPI_Win win, Proceed proceed) {
         if (failure) std::rethrow_exception(failure);
       },
       [&](auto merge) {
+        note_active_target(win, (asserted & MPI_MODE_NOSUCCEED) == 0);
         merge();
         return complete_staged(win, all_targets, [&] { return then_merge(proceed, [&] { merge(false); }); });
       });
@@ -78,6 +83,7 @@ int post(MPI_Group group, MPI_Win win, Proceed proceed) {
         window.epochs.post(ranks_in(group, win));
       },
       [&](auto merge) {
+        note_active_target(win, true);
         merge();
         return proceed();
       });
@@ -110,7 +116,9 @@ int end_exposure(MPI_Win win, int* flag, Proceed proceed) {
       },
       [&](auto merge) {
         return then_merge(proceed, [&] {
-          if (flag == nullptr || *flag != 0) merge();
+          if (flag != nullptr && *flag == 0) return;
+          note_active_target(win, false);
+          merge();
         });
       });
 }
@@ -125,7 +133,10 @@ int lock(int kind, int target, int asserted, MPI_Win win, Proceed proceed) {
       [&](rma::Window& window, Idle idle) {
         for_each_target(window, target, [&](int rank) { window.epochs.lock(rank, wanted, idle); });
       },
-      [&](auto merge) { return then_merge(proceed, merge); });
+      [&](auto merge) {
+        note_active_target(win, false);
+        return then_merge(proceed, merge);
+      });
 }
 
 int unlock(int target, MPI_Win win, Proceed proceed) {
@@ -157,6 +168,20 @@ int sync_copies(MPI_Win win, Proceed proceed) {
         Waiter::give_way();
       },
       [&](auto merge) { return then_merge(proceed, merge); });
+}
+
+int merge_around(Proceed barrier) {
+  const auto windows = passive_targets();
+  const auto for_each_copy = [&](auto visit) {
+    for (const auto& window : windows) {
+      const std::scoped_lock lock(window->mutex);
+      for (auto& [start, copy] : window->public_copies) visit(copy);
+    }
+  };
+  for_each_copy([](rma::PublicCopy& copy) {
+    if (copy.has_private()) copy.merge(true);
+  });
+  return then_merge(barrier, [&] { for_each_copy([](rma::PublicCopy& copy) { copy.refresh_private(); }); });
 }
 
 }  // namespace gpurun::pmpi

@@ -18,5 +18,7 @@ int lock(int kind, int target, int asserted, MPI_Win win, Proceed proceed);
 int unlock(int target, MPI_Win win, Proceed proceed);
 int flush(int target, MPI_Win win, Proceed proceed);
 int sync_copies(MPI_Win win, Proceed proceed);
+/// Programs are written for the unified model, where a barrier is enough between an access and the target's own use.
+int merge_around(Proceed barrier);
 
 }  // namespace gpurun::pmpi

@@ -13,10 +13,10 @@ namespace {
 
 using device::Address;
 
-auto& device_windows = *new std::unordered_map<MPI_Win, std::unique_ptr<DeviceWindow>>;
+auto& device_windows = *new std::unordered_map<MPI_Win, std::shared_ptr<DeviceWindow>>;
 std::atomic<bool> has_device_windows;
 
-void keep_window(MPI_Win win, std::unique_ptr<DeviceWindow> window) {
+void keep_window(MPI_Win win, std::shared_ptr<DeviceWindow> window) {
   const Exclusive exclusive;
   device_windows[win] = std::move(window);
   has_device_windows = true;
@@ -106,6 +106,16 @@ DeviceWindow* find_window(MPI_Win win) {
   const Exclusive exclusive;
   const auto found = device_windows.find(win);
   return found != device_windows.end() ? found->second.get() : nullptr;
+}
+
+std::vector<std::shared_ptr<DeviceWindow>> passive_targets() {
+  std::vector<std::shared_ptr<DeviceWindow>> found;
+  if (!has_device_windows.load(std::memory_order_relaxed)) return found;
+  const Exclusive exclusive;
+  for (const auto& [win, window] : device_windows) {
+    if (!window->on_node && !window->is_active_target) found.push_back(window);
+  }
+  return found;
 }
 
 int on_window(MPI_Win win, FunctionRef<void()> body) {
@@ -205,7 +215,7 @@ int detach_from_window(MPI_Win win, const void*& base, Proceed proceed) {
   if (copy == window->public_copies.end() || !window->attachments) return proceed();
   base = copy->second.data();
   check(proceed());
-  copy->second.hand_back();
+  copy->second.refresh_private();
   window->public_copies.erase(copy);
   window->attachments->announce(window->public_copies);
   return MPI_SUCCESS;
@@ -231,7 +241,8 @@ int free_window(const MPI_Win* freed, Proceed proceed) {
   }
   if (window->on_node) real.Group_free(&window->group);
   if (window->attachments) window->attachments->free();
-  for (auto& [start, copy] : window->public_copies) copy.hand_back();
+  const std::scoped_lock lock(window->mutex);
+  for (auto& [start, copy] : std::exchange(window->public_copies, {})) copy.refresh_private();
   return MPI_SUCCESS;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "pmpi/attachments.hpp"
 #include "pmpi/errors.hpp"
@@ -24,6 +26,8 @@ struct DeviceWindow {
   std::map<device::Address, device::Context*> managed;
   /// For a dynamic one whose ranks all have gpurun.
   std::unique_ptr<Attachments> attachments;
+  /// A fence or a post has begun an epoch, so the call that ends it will merge the copies.
+  std::atomic<bool> is_active_target = false;
 
   /// Its attributes.
   void* base = nullptr;
@@ -37,6 +41,8 @@ struct DeviceWindow {
 
 /// Null for a window that is all the MPI's.
 DeviceWindow* find_window(MPI_Win win);
+/// Those in the separate model whose other ranks may now reach this one without a call on its part.
+std::vector<std::shared_ptr<DeviceWindow>> passive_targets();
 
 /// Runs gpurun's own part of a call, and tells the window's error handler of a misuse.
 int on_window(MPI_Win win, FunctionRef<void()> body);

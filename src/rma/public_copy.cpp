@@ -69,9 +69,13 @@ void PublicCopy::merge(bool reads_private) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-void PublicCopy::hand_back() {
+void PublicCopy::refresh_private() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (std::memcmp(data(), merged_.get(), bytes()) != 0) merge(true);
+  if (std::memcmp(data(), merged_.get(), bytes()) != 0 && has_private()) merge(true);
+}
+
+bool PublicCopy::has_private() const {
+  return core::out_of_cpu_reach(private_.base) && core::out_of_cpu_reach(private_.base + bytes() - 1);
 }
 
 }  // namespace gpurun::rma

@@ -16,8 +16,10 @@ class PublicCopy {
 
   /// Gives each copy the other's changes. Without `reads_private`, that has none.
   void merge(bool reads_private);
-  /// For when it is no longer exposed. It leaves the private copy alone if it can, since programs free that first.
-  void hand_back();
+  /// Merges only if the public copy has changed.
+  void refresh_private();
+  /// Programs free their memory before its window, though the standard wants the other order.
+  [[nodiscard]] bool has_private() const;
 
  private:
   core::Region private_;

@@ -204,9 +204,35 @@ SCENARIO(memory_is_freed_before_its_window) {
     const Window window(*exposed);
     MPI_Win_fence(0, window.win);
     MPI_Put(out.data(), middle, MPI_INT, (rank + 1) % ranks, 0, middle, MPI_INT, window.win);
-    MPI_Win_fence(0, window.win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
     EXPECT(exposed->count_from(7));
     exposed.reset();
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+// The last rank makes no call on the window, as the unified model allows.
+SCENARIO(a_barrier_is_enough_for_a_passive_target) {
+  const int target = ranks - 1;
+  const Ints exposed(middle, -1);
+  const Ints own(middle, 7);
+  const Window window(exposed);
+  for (const bool follows_a_fence : {false, true}) {
+    if (follows_a_fence) MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
+    exposed.write(counting(middle, 100));
+    own.write(counting(middle, 7));
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+      const Ints before(middle, -1);
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window.win);
+      MPI_Get(before.data(), middle, MPI_INT, target, 0, middle, MPI_INT, window.win);
+      MPI_Win_flush(target, window.win);
+      MPI_Put(own.data(), middle, MPI_INT, target, 0, middle, MPI_INT, window.win);
+      MPI_Win_unlock(target, window.win);
+      EXPECT(before.count_from(100));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(exposed.count_from(rank == target ? 7 : 100));
   }
 }
 
