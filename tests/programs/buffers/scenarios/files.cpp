@@ -28,9 +28,9 @@ SCENARIO(several_collective_file_calls_are_waited_for_at_once) {
       for (int call = 0; call < calls; ++call) {
         const int first = (rank * calls + call) * count;
         const MPI_Offset offset = first * MPI_Offset{sizeof(int)};
-        void* block = blocks.emplace_back(count, writes ? first : -1, kind).data();
-        writes ? MPI_File_iwrite_at_all(file, offset, block, count, MPI_INT, &requests[call])
-               : MPI_File_iread_at_all(file, offset, block, count, MPI_INT, &requests[call]);
+        void* data = blocks.emplace_back(count, writes ? first : -1, kind).data();
+        writes ? MPI_File_iwrite_at_all(file, offset, data, count, MPI_INT, &requests[call])
+               : MPI_File_iread_at_all(file, offset, data, count, MPI_INT, &requests[call]);
       }
       MPI_Irecv(in.data(), large, MPI_INT, rank, 0, MPI_COMM_WORLD, &requests[calls]);
       MPI_Isend(out.data(), large, MPI_INT, rank, 0, MPI_COMM_WORLD, &requests[calls + 1]);
