@@ -235,7 +235,8 @@ int start_collective(const Collective& arguments, MPI_Request* request, const St
   Decision decision(arguments);
   if (request != nullptr && decision.is_for_node(false)) return decision.start(request);
   decision.blame();
-  return decision.leave_to_mpi([&] { return run_with_request(arguments.comm, request, staged); });
+  return decision.leave_to_mpi(
+      [&] { return run_with_request(arguments.comm, Operation::Role::collective, request, staged); });
 }
 
 int init_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged) {

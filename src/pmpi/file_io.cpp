@@ -22,12 +22,4 @@ Split close_split(MPI_File file) {
   return found ? std::move(found.mapped()) : Split{};
 }
 
-int start_collective_io(const MPI_Request* request, const StagedCall& call) {
-  auto buffers = call.stage(MPI_COMM_NULL);
-  if (buffers) buffers->fetch();
-  const int code = call.proceed();
-  if (code == MPI_SUCCESS) finish_with(*request, Operation::Role::collective_io, std::move(buffers));
-  return code;
-}
-
 }  // namespace gpurun::pmpi

@@ -14,9 +14,6 @@ void open_split(MPI_File file, Split split);
 /// Without `buffers` if the split collective is on host memory.
 Split close_split(MPI_File file);
 
-/// The request is tracked on host memory too, since a wait of gpurun's may come to test it.
-int start_collective_io(const MPI_Request* request, const StagedCall& call);
-
 /// `buffer` is the argument that the rule changes.
 template <class Pointer>
 int begin_split(MPI_File file, const Pointer& buffer, const StagedCall& call) {

@@ -46,8 +46,8 @@ def entry(call: Call) -> str:
         call.handler
         or {
             "blocking": f"run_blocking({comm}, @)",
-            "request": f"run_with_request({comm}, request, @)",
-            "collective_io": "start_collective_io(request, @)",
+            "request": f"run_with_request({comm}, Operation::Role::other, request, @)",
+            "collective_io": f"run_with_request({comm}, Operation::Role::collective_io, request, @)",
             "split": "begin_split(file, buf, @)",
         }[call.ending]
     )

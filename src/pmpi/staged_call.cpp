@@ -18,13 +18,13 @@ int run_blocking(MPI_Comm comm, const StagedCall& call) {
   return code;
 }
 
-int run_with_request(MPI_Comm comm, MPI_Request* request, const StagedCall& call) {
+int run_with_request(MPI_Comm comm, Operation::Role role, MPI_Request* request, const StagedCall& call) {
   auto buffers = call.stage(comm);
   if (buffers) buffers->fetch();
   const int code = call.proceed();
-  if (!buffers || code != MPI_SUCCESS) return code;
-  finish_with(*request, comm != MPI_COMM_NULL ? Operation::Role::collective : Operation::Role::other,
-              std::move(buffers));
+  // Collective I/O is tracked on host memory too, since a wait of gpurun's may come to test it.
+  const bool is_tracked = buffers || role == Operation::Role::collective_io;
+  if (is_tracked && code == MPI_SUCCESS) finish_with(*request, role, std::move(buffers));
   return code;
 }
 

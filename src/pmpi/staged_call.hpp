@@ -17,7 +17,7 @@ struct StagedCall {
 };
 
 int run_blocking(MPI_Comm comm, const StagedCall& call);
-int run_with_request(MPI_Comm comm, MPI_Request* request, const StagedCall& call);
+int run_with_request(MPI_Comm comm, Operation::Role role, MPI_Request* request, const StagedCall& call);
 int run_persistent(MPI_Comm comm, MPI_Request* request, const StagedCall& call);
 
 /// Copies `buffers`, if any, back when the request that a call has just given completes.

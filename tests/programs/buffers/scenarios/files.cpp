@@ -1,6 +1,4 @@
 // MPI-IO. Any number of ranks.
-#include <unistd.h>
-
 #include <deque>
 
 #include "programs/buffers/scenarios/scenario.hpp"
@@ -9,9 +7,7 @@
 SCENARIO(several_collective_file_calls_are_waited_for_at_once) {
   constexpr int calls = 4;
   constexpr int count = 1 << 18;
-  int owner = getpid();
-  MPI_Bcast(&owner, 1, MPI_INT, 0, MPI_COMM_WORLD);
-  const std::string path = std::getenv("TMPDIR") + ("/file-" + std::to_string(owner));
+  const std::string path = shared_path("file");
   MPI_Info hints{};
   MPI_Info_create(&hints);
   MPI_Info_set(hints, "romio_no_indep_rw", "true");

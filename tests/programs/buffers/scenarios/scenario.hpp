@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <map>
 #include <numeric>
@@ -65,6 +66,13 @@ inline void pass_on_patiently(const Memory& memory, int count) {
   if (rank == 1) pass_on(memory, count);
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/// A temporary file's name, which all ranks ask for together.
+inline std::string shared_path(const std::string& stem) {
+  int first_process = getpid();
+  MPI_Bcast(&first_process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  return std::getenv("TMPDIR") + ("/" + stem + "-" + std::to_string(first_process));
 }
 
 inline bool driver_is_loaded() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr; }

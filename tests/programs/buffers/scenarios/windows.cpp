@@ -96,10 +96,8 @@ SCENARIO(a_window_says_what_it_is) {
 
 // The target leaves its loop only when the origin has finished.
 SCENARIO(a_passive_target_makes_no_call) {
-  int first_process = getpid();
-  MPI_Bcast(&first_process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  const std::string sign = shared_path("finished");
   for (const Kind kind : {Kind::plain, Kind::pooled, Kind::host}) {
-    const std::string sign = std::getenv("TMPDIR") + ("/finished-" + std::to_string(first_process));
     const Ints exposed(large, 0, rank == 1 ? kind : Kind::plain);
     const Window window(exposed);
     if (rank == 0) {
