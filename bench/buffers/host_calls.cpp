@@ -1,8 +1,9 @@
 // Times MPI calls on host memory, to show what gpurun adds to them.
 //
-//   host-calls [cuda] [mapped] [between]
+//   host-calls [cuda] [mapped] [threads] [between]
 //
 // With `cuda` it starts CUDA first, and with `mapped` the buffers lie in a large array and not on the heap.
+// With `threads` it asks for MPI_THREAD_MULTIPLE, as mpi4py does.
 // Each line is `work nanoseconds added`, for one call: the time of the MPI library's own functions, and what the
 // functions that the program is linked to take beyond that. The two take turns, since a core's speed wanders.
 // Ranks send to themselves, which leaves out the time that a message takes between cores. With `between`, all
@@ -105,8 +106,9 @@ void report_between_ranks(int rank, int bytes) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
   const auto has = [&](std::string_view word) { return std::find(argv + 1, argv + argc, word) != argv + argc; };
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, has("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   if (has("cuda") && cudaFree(nullptr) != cudaSuccess) std::fprintf(stderr, "host-calls: CUDA did not start\n");
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -82,19 +82,18 @@ class Matched {
   Operation operation;
 };
 
+/// Releases `exclusive`, which under threads has been held since the receive was posted.
 [[gnu::noinline]] int finish_blocking(const Message& message, Communicator* named, std::shared_ptr<HostBuffers> buffers,
-                                      MPI_Status& status, int code) {
-  if (!has_matched(code)) return code;
-  if (buffers == nullptr && (named == nullptr || bytes_in(status) != 0)) return reaping(code);
+                                      MPI_Status& status, int code, Exclusive&& exclusive = {}) {
   int error = MPI_SUCCESS;
-  {
-    Exclusive exclusive;
+  if (has_matched(code) && (buffers != nullptr || (named != nullptr && bytes_in(status) == 0))) {
     Matched matched(Operation::Role::receive, message, named, status, code != MPI_SUCCESS);
     matched.operation.buffers = std::move(buffers);
     wait_for_result(matched.operation, exclusive);
     patch(status, matched.operation);
     error = matched.operation.error;
   }
+  exclusive.release();
   return reaping(error != MPI_SUCCESS ? Blame::comm(message.comm).raise(error) : code);
 }
 
@@ -126,9 +125,27 @@ bool either_on_device(const Message& out, const Message& in) {
   return may_be_on_device(out.elements()) || may_be_on_device(in.elements());
 }
 
+/// A host message that is there already needs no record.
+int receive_beside_threads(const Message& message, Communicator* named, MPI_Status* status, Exclusive& exclusive) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  int code = GPURUN_RECEIVE(Irecv, message, message.rank, message.tag, message.comm, &request);
+  if (code != MPI_SUCCESS || request == MPI_REQUEST_NULL) return code;
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  int complete = 0;
+  code = real.Test(&request, &complete, &result);
+  if (complete != 0 || code != MPI_SUCCESS)
+    return finish_blocking(message, named, nullptr, result, code, std::move(exclusive));
+  list_as_posted(track(request, false, message, named, nullptr));
+  exclusive.release();
+  return wait(request, status);
+}
+
 [[gnu::noinline]] int receive_with_care(const Message& message, MPI_Status* status) {
   Exclusive exclusive;
   Communicator* named = named_for(message);
+  if (session.threads && named != nullptr && surely_on_host(message.elements()) && !senders_may_wait())
+    return receive_beside_threads(message, named, status, exclusive);
   if (!may_block(named) || (may_come_in_pieces(message, named) && may_be_on_device(message.elements()))) {
     exclusive.release();
     MPI_Request request{};

@@ -10,10 +10,12 @@ from buffer_jobs import (
     PROGRAMS,
     SMALL_PIECES,
     SOUND_MPI,
+    WINDOW_SCENARIOS,
     bytes_between_nodes,
     bytes_by_path,
     differential,
     scenarios,
+    with_host_windows,
 )
 from harness import MPIS, ROOT, gpurun, run
 
@@ -44,6 +46,12 @@ def test_nonblocking_collectives_without_threads(host_names, report):
 def test_pipelined_messages(host_names, report):
     scenarios(OPENMPI, FAR_MESSAGE_SCENARIOS, host_names, flags=["--host", "first:1,second:1", f"--report={report}"])
     assert bytes_between_nodes(report)["pipelined"] > 0
+
+
+def test_windows(host_names):
+    layers, flags = (host_names, with_host_windows(OPENMPI)), ["--host", "first:2,second:1"]
+    assert scenarios(OPENMPI, WINDOW_SCENARIOS, *layers, ranks=3, flags=flags).stdout.count("model separate") == 3
+    differential(OPENMPI, 3, 820000, 40, *layers, words=["windows"], flags=flags)
 
 
 def test_random_programs(host_names, report):

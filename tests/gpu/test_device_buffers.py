@@ -110,6 +110,8 @@ def test_windows(mpi, flags):
 
 
 def test_windows_with_public_copies(mpi):
+    output = scenarios(mpi, WINDOW_SCENARIOS, with_host_windows(mpi), WITHOUT_THE_NODE, ranks=3).stdout
+    assert output.count("model separate") == 3
     differential(mpi, 3, 600000, PROGRAMS_A_RUN // 6, with_host_windows(mpi), WITHOUT_THE_NODE, words=["windows"])
 
 

@@ -111,7 +111,8 @@ def test_collective_file_calls_keep_their_data_apart(mpi):
 
 
 def test_threads(mpi):
-    scenarios(mpi, ["threads_at_once", "order_is_kept", "errors_reach_the_handler_once"], fake_gpus())
+    names = ["threads_at_once", "threads_receive_early_messages_on_the_host", "order_is_kept"]
+    scenarios(mpi, [*names, "errors_reach_the_handler_once"], fake_gpus())
 
 
 def test_a_call_leaves_the_heap_to_other_threads(mpi):

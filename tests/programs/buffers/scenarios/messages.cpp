@@ -269,6 +269,29 @@ SCENARIO(threads_at_once) {
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }
 
+SCENARIO(threads_receive_early_messages_on_the_host) {
+  MPI_Comm comm = MPI_COMM_WORLD;
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  for (const Kind kind : {Kind::host, Kind::plain}) {
+    for (const auto& [sent, room] : {std::pair(0, 9), {small, small}, {middle, 2 * middle}, {small, 9}, {small, 30}}) {
+      const Ints out(sent + 1, 3, kind);
+      if (rank == 0) MPI_Send(out.data(), sent, MPI_INT, 1, sent, comm);
+      if (rank == 0) continue;
+      std::vector<int> in(room);
+      MPI_Status status{};
+      int count = -1;
+      MPI_Probe(0, MPI_ANY_TAG, comm, MPI_STATUS_IGNORE);
+      const int code = MPI_Recv(in.data(), room, MPI_INT, 0, MPI_ANY_TAG, comm, &status);
+      EXPECT(class_of(code) == (sent > room ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+      if (sent > room) continue;
+      MPI_Get_count(&status, MPI_INT, &count);
+      in.resize(sent);
+      EXPECT(count == sent && status.MPI_TAG == sent && in == counting(sent, 3));
+    }
+  }
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+}
+
 // After the first rounds the sender expects an idle default stream, and in the fourth it finds a copy there.
 SCENARIO(zero_copy_waits_for_the_default_stream) {
   constexpr int count = 12000;
