@@ -23,6 +23,9 @@ class FinishFlag {
   Event record_after(FunctionRef<bool(const Signal&)> queue);
   /// Passes when the default stream has done what it holds now, so that another process may touch `memory`.
   Event record_default_stream(Address memory);
+  /// Call it when that has passed at once, unless processes take turns on the GPU. While a kernel is the last thing on
+  /// the stream, asking takes 1.5 us in place of 0.3, so after some such questions this puts a flag behind it.
+  void quicken_questions();
 
  private:
   void prepare_page();
@@ -34,6 +37,8 @@ class FinishFlag {
   std::mutex mutex_;
   /// Without a flag while the page is not pinned.
   Signal last_{};
+  /// Negative if the last ticket was not a kernel's.
+  std::atomic<int> questions_since_kernel_ = -1;
 };
 
 }  // namespace gpurun::device

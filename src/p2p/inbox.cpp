@@ -44,7 +44,7 @@ bool Inbox::expects_only_one(const Envelope& envelope) {
   const auto next = peek(envelope);
   const auto is_alike = [&](const Arrival& each) { return each.descriptor->envelope == envelope; };
   return next && next->descriptor->all_empties_before == node_.member(next->member).empties_begun &&
-         std::ranges::count_if(waiting_, is_alike) == 1;
+         std::none_of(std::next(std::ranges::find_if(waiting_, is_alike)), waiting_.end(), is_alike);
 }
 
 std::optional<Arrival> Inbox::peek(const Envelope& envelope) {

@@ -118,9 +118,11 @@ void Outbox::hand_over(Transfer transfer) {
   Slot& slot = slots_[transfer];
   if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
-    slot.written = device::FinishFlag::of(*slot.context).record_default_stream(descriptor.exported.address);
+    device::FinishFlag& flag = device::FinishFlag::of(*slot.context);
+    slot.written = flag.record_default_stream(descriptor.exported.address);
     descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
     descriptor.state.store(State::on_gpu, std::memory_order_release);
+    if (slot.written.context() == nullptr && !shm::Node::time_sliced(*slot.context)) flag.quicken_questions();
   } catch (const device::DriverError& failure) {
     log::error(std::string("a message cannot be handed to its receiver: ") + failure.what());
     slot.has_failed = true;
@@ -129,7 +131,7 @@ void Outbox::hand_over(Transfer transfer) {
 }
 
 void Outbox::withdraw(Transfer transfer) {
-  slots_[transfer].is_released = true;
+  slots_[transfer].is_released = may_reclaim_ = true;
   cancel_pieces(transfer);
   self_.descriptors[transfer].state = State::withdrawn;
   // So that the receiver looks again.
@@ -147,8 +149,13 @@ bool Outbox::has_been_read(int slot) const {
 }
 
 void Outbox::reclaim_slots() {
+  if (!std::exchange(may_reclaim_, false)) return;
   std::erase_if(used_, [&](int slot) {
-    if (!slots_[slot].is_released || !has_been_read(slot)) return false;
+    if (!slots_[slot].is_released) return false;
+    if (!has_been_read(slot)) {
+      may_reclaim_ = true;
+      return false;
+    }
     slots_[slot] = {};
     unused_.push_back(slot);
     return true;
@@ -156,6 +163,7 @@ void Outbox::reclaim_slots() {
 }
 
 bool Outbox::is_released(Transfer transfer) {
+  may_reclaim_ = true;
   Slot& slot = slots_[transfer];
   Descriptor& descriptor = self_.descriptors[transfer];
   try {

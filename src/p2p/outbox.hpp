@@ -73,6 +73,8 @@ class Outbox {
   std::array<Slot, shm::Node::descriptor_slots> slots_;
   std::vector<int> used_;
   std::vector<int> unused_;
+  /// False while no used slot is released, as in the middle of a burst.
+  bool may_reclaim_ = false;
   uint64_t sequence_ = 0;
   int64_t burst_ = 0;
   int64_t last_burst_ = 0;

@@ -20,6 +20,7 @@ Engine::~Engine() {
 
 void Engine::start(const std::shared_ptr<Schedule>& schedule, bool is_waited_for) {
   const std::scoped_lock lock(mutex_);
+  schedule->self_.is_waited_for = is_waited_for;
   schedule->advance();
   if (schedule->has_ended()) return;
   schedules_.push_back(schedule);

@@ -46,7 +46,10 @@ Done Participant::after_default_stream(const Context& context, device::Address m
 }
 
 bool Participant::is_stream_clear(const Context& context) {
-  if (!cleared_.contains(&context)) cleared_[&context] = device::FinishFlag::of(context).record();
+  if (!cleared_.contains(&context)) {
+    const bool has_event = is_waited_for && latest_.contains(&context);
+    cleared_[&context] = has_event ? latest_[&context] : device::FinishFlag::of(context).record();
+  }
   return cleared_[&context].has_passed();
 }
 

@@ -56,6 +56,8 @@ class Participant {
   shm::JoinedCall call;
   std::vector<int> member_of;
   int rank;
+  /// The program waits for the call, and so adds nothing to the default stream meanwhile.
+  bool is_waited_for = false;
 
  private:
   std::optional<core::Copies> copies_;

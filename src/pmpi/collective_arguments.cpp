@@ -76,7 +76,9 @@ bool add_regions(const Side& side, int blocks, MPI_Comm comm, std::vector<core::
       Located found = locate(elements, comm);
       found.region.count = count_of(side, block);
       regions.push_back(found.region);
-      if (call.owners.empty() || call.owners.back() != found.type) call.owners.push_back(std::move(found.type));
+      const bool is_freed_some_day = found.type.use_count() > 0;
+      if (is_freed_some_day && (call.owners.empty() || call.owners.back() != found.type))
+        call.owners.push_back(std::move(found.type));
     }
   }
   return true;

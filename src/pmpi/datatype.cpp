@@ -95,4 +95,11 @@ Located locate(const Elements& elements, MPI_Comm comm) {
   return found;
 }
 
+std::optional<Located> locate_if_on_device(const Elements& elements, MPI_Comm comm) {
+  // For a predefined type, the driver's one answer is all that there is to find out.
+  if (quick_facts.size_of(elements.type) == 0 && !ask_driver_about(elements)) return std::nullopt;
+  Located found = locate(elements, comm);
+  return found.region.context != nullptr ? std::optional(std::move(found)) : std::nullopt;
+}
+
 }  // namespace gpurun::pmpi

@@ -51,11 +51,11 @@ struct Located {
 
 Located locate(const Elements& elements, MPI_Comm comm);
 
+std::optional<Located> locate_if_on_device(const Elements& elements, MPI_Comm comm);
+
 /// Nothing for host memory.
 inline std::optional<Located> on_device(const Elements& elements, MPI_Comm comm) {
-  if (!may_be_on_device(elements)) return std::nullopt;
-  Located found = locate(elements, comm);
-  return found.region.context != nullptr ? std::optional(std::move(found)) : std::nullopt;
+  return surely_on_host(elements) ? std::nullopt : locate_if_on_device(elements, comm);
 }
 
 }  // namespace gpurun::pmpi

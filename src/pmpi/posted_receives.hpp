@@ -45,6 +45,7 @@ class PostedReceives {
 
   uint64_t posted_ = 0;
   ReceiveList unsorted_;
+  int sorted_wildcards_ = 0;
   /// By their own envelopes, wildcards included.
   std::unordered_map<shm::Envelope, ReceiveList, shm::Envelope::Hash> sorted_;
 };

@@ -8,13 +8,14 @@
 namespace gpurun::device {
 namespace {
 
-bool fetch_handle(Export& place) {
+bool fetch_handle(Export& place, const Context& context) {
   thread_local std::array<Export, 16> recent{};
   Export& known = recent[place.allocation_id % recent.size()];
   if (known.allocation_id == place.allocation_id && known.allocation_start == place.allocation_start) {
     place.handle = known.handle;
     return true;
   }
+  const Context::Scope scope(context);
   CUipcMemHandle handle{};
   if (driver().cuIpcGetMemHandle(&handle, place.allocation_start) != CUDA_SUCCESS) return false;
   place.handle = std::bit_cast<decltype(place.handle)>(handle);
@@ -48,11 +49,10 @@ std::optional<Export> export_memory(Address address, size_t bytes, const Context
   std::array names{CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_BUFFER_ID,
                    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, 4> values{&capable, &place.allocation_id, &place.allocation_start, &place.allocation_bytes};
-  const Context::Scope scope(context);
   const bool exported =
       driver().cuPointerGetAttributes(names.size(), names.data(), values.data(), address) == CUDA_SUCCESS &&
       capable != 0 && address + bytes <= place.allocation_start + place.allocation_bytes && is_wanted(place) &&
-      fetch_handle(place);
+      fetch_handle(place, context);
   return exported ? std::optional(place) : std::nullopt;
 }
 
