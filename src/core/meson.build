@@ -6,7 +6,7 @@ select_dep = declare_dependency(
 
 core_lib = static_library(
   'core',
-  files('copies.cpp', 'gpu_use.cpp', 'layout.cpp', 'progress.cpp', 'region.cpp', 'slow_paths.cpp', 'traffic.cpp'),
+  files('copies.cpp', 'fetch.cpp', 'gpu_use.cpp', 'layout.cpp', 'progress.cpp', 'region.cpp', 'slow_paths.cpp', 'traffic.cpp'),
   dependencies: [shm_dep, select_dep],
   gnu_symbol_visibility: 'hidden',
 )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/fetch.hpp"
 #include "core/slow_paths.hpp"
 #include "core/traffic.hpp"
 #include "pmpi/session.hpp"
@@ -152,13 +153,15 @@ void HostBuffers::count_as_sent_far() const {
 void HostBuffers::fetch_in_case() {
   stored_ = false;
   core::Copies copies;
+  const bool is_lone = std::ranges::count_if(parts_, is_read, &Part::use) == 1;
   for (const Part& part : parts_) {
     if (!is_read(part.use)) continue;
     if (part.place.region.context != nullptr) {
       core::slow_paths::note_copy(part.place.region.bytes());
       core::traffic::add(core::traffic::Path::staged, part.place.region.bytes());
     }
-    copies.pack(part.place.region, part.packed(), part.place.region.bytes());
+    is_lone ? core::Fetch(part.place.region, part.packed(), part.place.region.bytes()).wait()
+            : copies.pack(part.place.region, part.packed(), part.place.region.bytes());
   }
   copies.wait();
   for (const Part& part : parts_) {

@@ -8,7 +8,7 @@
 
 #include "base/log.hpp"
 #include "base/signals_blocked.hpp"
-#include "core/copies.hpp"
+#include "core/fetch.hpp"
 #include "core/select.hpp"
 #include "core/traffic.hpp"
 #include "device/device_pool.hpp"
@@ -24,8 +24,9 @@ using shm::Mailbox;
 using Answer = Mailbox::Answer;
 
 void copy_now(const Region& region, Packed packed, int64_t first, int64_t bytes, bool unpacks) {
+  if (!unpacks) return core::Fetch(region, packed, bytes, first).wait();
   core::Copies copies;
-  unpacks ? copies.unpack(region, packed, bytes, first) : copies.pack(region, packed, bytes, first);
+  copies.unpack(region, packed, bytes, first);
   copies.wait();
 }
 
@@ -135,9 +136,8 @@ class Request {
 
  private:
   bool ask(Packed buffer, int64_t first, int64_t bytes) {
-    core::Copies copies;
-    if (writes_) copies.pack(local_, buffer, bytes, first);
-    const std::vector filled = copies.submit();
+    std::optional<core::Fetch> filling;
+    if (writes_) filling.emplace(local_, buffer, bytes, first);
     mailbox_.is_on_gpu = buffer.context != nullptr;
     mailbox_.first = first;
     mailbox_.bytes = bytes;
@@ -145,7 +145,7 @@ class Request {
     mailbox_.answer.store(Answer::none, std::memory_order_relaxed);
     mailbox_.requests.count_up();
     try {
-      for (const device::Event& event : filled) event.wait();
+      if (filling) filling->wait();
     } catch (const device::DriverError&) {
       wait_for_answer(Mailbox::Buffer::abandoned);
       throw;

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "core/fetch.hpp"
 #include "device/pinned_pool.hpp"
 #include "programs/buffers/gpu.hpp"
 
@@ -52,6 +53,23 @@ TEST(Copies, UnpackWritesTheFirstBytesAndNoOthers) {
       copies.wait();
       ASSERT_TRUE(memory.read<uint8_t>() == expected) << rows << " rows of " << length;
     }
+  }
+}
+
+// The stand-in copies only when it is asked, so the test itself lets some bytes arrive early.
+TEST(Fetch, WaitsForEveryByteWhateverItsValue) {
+  const gpu::Memory memory(gpu::Kind::plain, 80);
+  const gpu::Memory host(gpu::Kind::pinned, 4096);
+  std::mt19937 random(2);
+  for (int round = 0; round < 1000; ++round) {
+    std::vector<uint8_t> bytes(1 + random() % memory.size());
+    std::ranges::generate(bytes, [&] { return random() % 256; });
+    memory.write(bytes);
+    const Region region = stretch(start_of(memory), std::ssize(bytes), Context::owning(start_of(memory)));
+    const Fetch fetch(region, Packed::host(host.data()), region.bytes());
+    std::copy_n(bytes.begin(), random() % bytes.size(), host.data<uint8_t>());
+    fetch.wait();
+    ASSERT_TRUE(host.read<uint8_t>(0, bytes.size()) == bytes) << round;
   }
 }
 
