@@ -1,128 +1,147 @@
 #include "coll/fused.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "coll/fused_kernel.hpp"
 #include "core/select.hpp"
+#include "core/traffic.hpp"
 #include "device/options.hpp"
+#include "shm/prefetch.hpp"
 
 namespace gpurun::coll {
 namespace {
 
 using namespace std::chrono_literals;
-using shm::SharedCall;
-using Answer = SharedCall::Answer;
-using Slot = SharedCall::Slot;
-using TimePoint = std::chrono::steady_clock::time_point;
+using Clock = std::chrono::steady_clock;
+using Slot = Team::Slot;
+using shm::BufferDescriptor;
 
 // Programs rely on the root of a small broadcast not waiting for the others. It gives them the time of one copy.
 constexpr auto roots_patience = 10us;
 // A kernel that took longer than this has waited for its turn.
 constexpr auto slower_than_copies = 100us;
-constexpr int longest_pause = 1024;
 
-void answer(std::atomic<Answer>& place, bool yes) {
-  place.store(yes ? Answer::yes : Answer::no, std::memory_order_release);
-}
-
-/// False for no, and if there is no answer by the deadline.
-bool says_yes(const SharedCall& shared, const std::atomic<Answer>& place, Idle idle,
-              TimePoint deadline = TimePoint::max()) {
-  while (place.load(std::memory_order_acquire) == Answer::none) {
-    if (shared.has_failed || std::chrono::steady_clock::now() > deadline) return false;
-    idle();
+template <class Test>
+bool any_member(const Team& team, const Call& call, Test test) {
+  for (int rank = 0; rank < call.size; ++rank) {
+    if (test(team.buffers_of(rank))) return true;
   }
-  return place == Answer::yes;
-}
-
-/// Gives this member's answer, and waits for all the others'.
-bool all_say_yes(SharedCall& shared, int rank, std::atomic<Answer> Slot::*question, bool yes, Idle idle) {
-  answer(shared.slots()[rank].*question, yes);
-  for (const Slot& slot : shared.slots()) yes = says_yes(shared, slot.*question, idle) && yes;
-  return yes;
+  return false;
 }
 
 /// Whether a member would overwrite its operand while others, who each work for themselves, still read it.
-bool overwrites_operand(SharedCall& shared, const Call& call) {
-  const auto is_in_place = [](const Slot& slot) {
-    return !slot.buffers.is_copy && slot.buffers.send.address == slot.buffers.receive.address;
+bool overwrites_operand(const Team& team, const Call& call) {
+  const auto is_in_place = [](const BufferDescriptor& each) {
+    return !each.is_copy && each.send.address == each.receive.address;
   };
-  return call.kind == Kind::allreduce && FusedKernel::each_fetches(shared, call) &&
-         std::ranges::any_of(shared.slots(), is_in_place);
+  return call.kind == Kind::allreduce && FusedKernel::each_fetches(team, call) && any_member(team, call, is_in_place);
 }
 
-bool may_wait_for_a_turn(SharedCall& shared) {
-  return core::is_not_worth_a_turn(shared.slots()[0].buffers.block_bytes, device::options()) &&
-         std::ranges::any_of(shared.slots(), [](const Slot& slot) { return slot.buffers.takes_turns; });
+/// Only where the plan that takes its place has no kernels, or each call would wait for more turns than the last.
+bool may_wait_for_a_turn(const Team& team, const Call& call) {
+  const bool sends_blocks = call.kind == Kind::alltoall || call.kind == Kind::reduce_scatter;
+  return core::is_not_worth_a_turn(call.receives[0].bytes() * (sends_blocks ? call.size - 1 : 1), device::options()) &&
+         any_member(team, call, [](const BufferDescriptor& each) { return each.takes_turns; });
+}
+
+bool must_keep_bits(const Call& call, bool is_small) {
+  return is_small && call.kind == Kind::allreduce && call.reduction.depends_on_order();
 }
 
 }  // namespace
 
-bool Fused::suits(const Call& call, const SharedCall& shared) {
+bool Fused::suits(const Call& call, bool spans_gpus) {
   if (call.size < 2) return false;
-  if (call.kind == Kind::bcast)
-    return !shared.spans_gpus || call.size == 2 || call.receives[0].bytes() < worth_spreading;
+  if (call.kind == Kind::bcast) return !spans_gpus || call.size == 2 || call.receives[0].bytes() < worth_spreading;
   if (call.kind == Kind::reduce_scatter) return !call.reduction.has_gaps();
   return call.kind == Kind::allreduce || call.kind == Kind::allgather || call.kind == Kind::alltoall;
 }
 
-bool Fused::run(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call, Idle idle) {
-  Slot& own = shared.slots()[call.rank];
+Answer Fused::run(const Group& group, const Call& call, bool is_small) {
+  Team& team = group.team;
   const int leader = call.kind == Kind::bcast ? call.root : 0;
-  FusedBuffers buffers(node, call);
-  const bool is_able = working_.is_open() && buffers.describe(own.buffers);
-  const bool is_willing = is_able && (call.rank != leader || all_agree(shared, call, idle));
-  answer(own.willing, is_willing);
-  if (!is_willing) return false;
-  if (call.rank != leader) {
-    // While the leader decides. The first rank may turn out to be the only worker, whose kernel waits by itself.
-    if (call.rank != 0 && !buffers.is_copy()) buffers.make_ready();
-    return says_yes(shared, shared.slots()[leader].willing, idle) && work(node, shared, members, call, buffers, idle);
+  FusedBuffers buffers(group.node, call, is_small);
+  Answer agreed = offer(group, call, buffers);
+  const bool leads = call.rank == leader;
+  if (!leads) team.answer(&Slot::willing, agreed);
+  // While the answers travel. The first rank may turn out to be the only worker, whose kernel waits by itself.
+  const bool is_ready =
+      agreed == Answer::yes && (is_small || (call.rank != 0 && !leads)) && !buffers.is_copy() && buffers.make_ready();
+  if (is_ready && call.rank != 0) team.answer(&Slot::ready_for_one_worker, Answer::yes);
+  if (agreed != Answer::no)
+    agreed = leads ? decide(group, call, is_small, agreed) : team.answer_of(leader, &Slot::willing, group.idle);
+  if (leads) team.answer(&Slot::willing, agreed);
+  if (agreed == Answer::yes) {
+    const bool is_timed = !is_small && leads && may_wait_for_a_turn(team, call);
+    const auto began = is_timed ? Clock::now() : Clock::time_point();
+    const bool is_done = work(group, call, buffers);
+    if (is_small) small_pause_.note(!is_done);
+    if (is_timed) turn_pause_.note(Clock::now() - began > slower_than_copies);
+    if (is_done) return Answer::yes;
+    agreed = must_keep_bits(call, is_small) ? Answer::not_now : Answer::no;
   }
-  const auto began = Clock::now();
-  const bool is_done = work(node, shared, members, call, buffers, idle);
-  // A kernel waits for a turn only if another rank has run one since, which depends on the program.
-  if (may_wait_for_a_turn(shared)) {
-    last_pause_ = Clock::now() - began > slower_than_copies ? std::min(2 * last_pause_ + 1, longest_pause) : 0;
-    calls_to_decline_ = last_pause_;
-  }
-  return is_done;
+  if (agreed != Answer::no) return agreed;
+  // The MPI may reject the call, and its number be used again.
+  for (const Team::Question question : {&Slot::willing, &Slot::ready_for_one_worker}) team.answer(question, Answer::no);
+  return Answer::no;
 }
 
-bool Fused::all_agree(SharedCall& shared, const Call& call, Idle idle) {
-  const shm::BufferDescriptor& own = shared.slots()[call.rank].buffers;
-  const bool hurries = call.kind == Kind::bcast && own.block_bytes <= core::sent_eagerly;
-  const auto deadline = hurries ? Clock::now() + roots_patience : TimePoint::max();
-  for (const Slot& slot : shared.slots()) {
-    if (&slot.buffers != &own && !says_yes(shared, slot.willing, idle, deadline)) return false;
-    if (slot.buffers.block_bytes != own.block_bytes) return false;
-  }
-  if (overwrites_operand(shared, call)) return false;
-  const auto is_elsewhere = [&](const Slot& slot) { return slot.buffers.gpu != own.gpu; };
-  const auto is_untestable = [](const Slot& slot) { return slot.buffers.target.seed == 0; };
-  if (std::ranges::any_of(shared.slots(), is_elsewhere) && std::ranges::any_of(shared.slots(), is_untestable))
-    return false;
-  if (!may_wait_for_a_turn(shared) || calls_to_decline_ == 0) return true;
-  --calls_to_decline_;
-  return false;
+Answer Fused::offer(const Group& group, const Call& call, FusedBuffers& buffers) {
+  const bool is_small = buffers.is_small();
+  const bool keeps_bits = must_keep_bits(call, is_small);
+  // Where ranks take turns, their own kernels would often make it late, and a plan is slower than the MPI.
+  const core::Context* context = call.receives[0].context;
+  if (keeps_bits && (context == nullptr || !context->under_mps())) return Answer::no;
+  const bool declines = (is_small && small_pause_.holds()) || !working_.is_open();
+  BufferDescriptor* own = group.team.own_buffers();
+  if (own == nullptr || (declines && !keeps_bits)) return Answer::no;
+  const Answer able = std::min(buffers.describe(*own), declines ? Answer::not_now : Answer::yes);
+  return able == Answer::not_now && !keeps_bits ? Answer::no : able;
 }
 
-bool Fused::work(shm::Node& node, SharedCall& shared, std::span<const int> members, const Call& call,
-                 FusedBuffers& buffers, Idle idle) {
-  FusedKernel kernel(shared, call);
-  const bool is_prepared = kernel.prepare(node, members);
+Answer Fused::decide(const Group& group, const Call& call, bool is_small, Answer own) {
+  Team& team = group.team;
+  const BufferDescriptor& leaders = team.buffers_of(call.rank);
+  const bool hurries = call.kind == Kind::bcast && leaders.block_bytes <= core::sent_eagerly;
+  const auto deadline = hurries ? Clock::now() + roots_patience : Team::TimePoint::max();
+  for (int rank = 0; rank < call.size; ++rank) {
+    if (rank != call.rank) own = std::min(own, team.answer_of(rank, &Slot::willing, group.idle, deadline));
+    if (own == Answer::no) return own;
+    shm::prefetch(team.buffers_of(rank));
+  }
+  const auto any = [&](auto test) { return any_member(team, call, test); };
+  const bool spans_gpus = any([&](const auto& each) { return each.target.gpu != leaders.target.gpu; });
+  if (any([&](const auto& each) { return each.block_bytes != leaders.block_bytes; })) return Answer::no;
+  if (is_small) return spans_gpus || team.buffers_of(0).wants_own_share ? Answer::no : own;
+  const bool is_untestable = spans_gpus && any([](const auto& each) { return each.target.seed == 0; });
+  if (is_untestable || overwrites_operand(team, call)) return Answer::no;
+  return may_wait_for_a_turn(team, call) && turn_pause_.holds() ? Answer::no : own;
+}
+
+bool Fused::work(const Group& group, const Call& call, FusedBuffers& buffers) {
+  Team& team = group.team;
+  FusedKernel kernel(team, call, buffers.is_small());
+  const bool is_prepared = kernel.prepare(group.node, group.members);
   if (!is_prepared) working_.pause();
-  const bool ready = is_prepared && (kernel.works_alone() || buffers.make_ready());
-  if (!all_say_yes(shared, call.rank, &Slot::ready, ready, idle)) return false;
+  const bool is_ready = is_prepared && (kernel.follows_default_stream() || buffers.make_ready());
+  const auto are_all = [&](Team::Question question) {
+    return team.least_answer(question, is_ready ? Answer::yes : Answer::no, group.idle) == Answer::yes;
+  };
+  // The first answers were mostly given early. Before anyone leaves, the second show that nobody reads descriptors.
+  if (!(kernel.has_one_worker() && are_all(&Slot::ready_for_one_worker)) && !are_all(&Slot::ready)) return false;
+  Answer outcome = Answer::no;
+  std::exception_ptr failure;
   try {
-    kernel.run();
+    outcome = kernel.run() ? Answer::yes : Answer::not_now;
   } catch (const device::DriverError&) {
-    all_say_yes(shared, call.rank, &Slot::finished, false, idle);
-    throw;
+    failure = std::current_exception();
   }
-  if (!all_say_yes(shared, call.rank, &Slot::finished, true, idle))
-    throw std::runtime_error("the kernel failed on another rank");
+  outcome = team.least_answer(&Slot::finished, outcome, group.idle);
+  if (outcome == Answer::not_now) return false;
+  team.count_as_done();
+  if (failure) std::rethrow_exception(failure);
+  if (outcome == Answer::no) throw std::runtime_error("the kernel failed on another rank");
+  core::traffic::add(core::traffic::Path::kernel, call.receives[0].bytes());
   return true;
 }
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <chrono>
-
 #include "coll/fused_buffers.hpp"
+#include "coll/team.hpp"
 #include "device/retry_gate.hpp"
-#include "shm/node.hpp"
 
 namespace gpurun::coll {
 
@@ -12,25 +10,49 @@ namespace gpurun::coll {
 /// takes fewer steps than a plan, and ranks that share a GPU need no turn each. One is kept for each communicator.
 class Fused {
  public:
-  /// The same for all members.
-  static bool suits(const Call& call, const shm::SharedCall& shared);
+  struct Group {
+    shm::Node& node;
+    Team& team;
+    /// The node's number for each rank.
+    std::span<const int> members;
+    Idle idle;
+  };
 
-  /// True if the kernels have done the call, which is then so for all members. `members` has the node's number for
-  /// each.
-  bool run(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call, Idle idle);
+  static bool suits(const Call& call, bool spans_gpus);
+  /// A small call is fused only on a GPU that all share, where their copies would queue, and with a revocable kernel.
+  static bool may_suit_if_small(Kind kind) {
+    return kind == Kind::allreduce || kind == Kind::bcast || kind == Kind::allgather || kind == Kind::alltoall;
+  }
+
+  /// Yes if the kernels have done the call. Not now for a small reduction that they might do another time, and that
+  /// must therefore get their bits. Either is so for all members.
+  Answer run(const Group& group, const Call& call, bool is_small);
 
  private:
-  using Clock = std::chrono::steady_clock;
+  /// How many calls are declined after a kernel has been late, which depends on the program's own kernels.
+  class Pause {
+   public:
+    /// Call it once for each call.
+    bool holds() { return calls_left_ > 0 && calls_left_-- > 0; }
+    void note(bool was_late) {
+      constexpr int longest = 1024;
+      calls_left_ = length_ = was_late ? std::min(2 * length_ + 1, longest) : 0;
+    }
 
-  bool all_agree(shm::SharedCall& shared, const Call& call, Idle idle);
-  bool work(shm::Node& node, shm::SharedCall& shared, std::span<const int> members, const Call& call,
-            FusedBuffers& buffers, Idle idle);
+   private:
+    int length_ = 0;
+    int calls_left_ = 0;
+  };
+
+  Answer offer(const Group& group, const Call& call, FusedBuffers& buffers);
+  Answer decide(const Group& group, const Call& call, bool is_small, Answer own);
+  bool work(const Group& group, const Call& call, FusedBuffers& buffers);
 
   /// After a call for which this member could not prepare, it declines for a while.
   device::RetryGate working_;
-  /// How many small calls the leader declines before it tries a kernel again, and how many it did last time.
-  int calls_to_decline_ = 0;
-  int last_pause_ = 0;
+  /// All members keep the first alike. The second is the leader's, for calls that may wait for a turn.
+  Pause small_pause_;
+  Pause turn_pause_;
 };
 
 }  // namespace gpurun::coll

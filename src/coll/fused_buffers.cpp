@@ -27,8 +27,13 @@ bool FusedBuffers::suits_a_kernel(const std::vector<Region>& blocks, int64_t blo
 
 std::optional<device::Export> FusedBuffers::expose(const std::vector<Region>& blocks) {
   const int64_t bytes = bytes_in(blocks);
-  return device::export_memory(blocks[0].lowest(), bytes, *blocks[0].context,
-                               [&](device::Export& place) { return node_.ipc_cache.admit_if_it_pays(place, bytes); });
+  bool is_declined = false;
+  auto exported = device::export_memory(blocks[0].lowest(), bytes, *blocks[0].context, [&](device::Export& place) {
+    is_declined = !node_.ipc_cache.admit_if_it_pays(place, bytes);
+    return !is_declined;
+  });
+  is_unshareable_ = is_unshareable_ || (!exported && !is_declined);
+  return exported;
 }
 
 std::optional<device::Export> FusedBuffers::copy_sends() {
@@ -48,37 +53,41 @@ std::optional<device::Export> FusedBuffers::copy_sends() {
   return place;
 }
 
-bool FusedBuffers::describe(shm::BufferDescriptor& buffers) try {
-  if (!device::options().ipc || !device::options().kernels) return false;
+Answer FusedBuffers::describe(shm::BufferDescriptor& buffers) try {
+  if (!device::options().ipc || !device::options().kernels) return Answer::no;
   const bool is_bcast = call_.kind == Kind::bcast;
   const bool scatters_result = call_.kind == Kind::reduce_scatter;
-  if (call_.is_in_place && (call_.kind == Kind::alltoall || scatters_result)) return false;
+  if (call_.is_in_place && (call_.kind == Kind::alltoall || scatters_result)) return Answer::no;
   const int64_t block_bytes = call_.receives[0].bytes();
   if (!suits_a_kernel(call_.receives, block_bytes) ||
       (!is_bcast && !suits_a_kernel(call_.sends, block_bytes * (scatters_result ? call_.size : 1)))) {
-    return false;
+    return Answer::no;
   }
   const auto to = scatters_result ? device::Export{} : expose(call_.receives);
-  auto from = to && !is_bcast ? expose(call_.sends) : to;
-  if (!from && !is_bcast) from = copy_sends();
-  if (!from) return false;
+  const bool may_be_unshareable = is_small_ && !is_unshareable_;
+  auto from = (to || may_be_unshareable) && !is_bcast ? expose(call_.sends) : to;
+  if (is_small_ && is_unshareable_) return Answer::no;
+  if (!from && !is_bcast && !is_small_) from = copy_sends();
   const device::Context& context = *call_.receives[0].context;
   buffers = {.block_bytes = block_bytes,
              .takes_turns = shm::Node::time_sliced(context),
              .is_copy = is_copy(),
-             .gpu = context.uuid(),
-             .send = *from,
+             .wants_own_share = device::options().own_share,
+             .send = from.value_or(device::Export{}),
              .receive = to.value_or(device::Export{}),
-             .target = node_.peers.target_in(context)};
-  return true;
-} catch (const device::DriverError&) {  // A failure shows again in the plan.
-  return false;
+             .target = is_small_ ? device::PeerTarget::without_memory(context) : node_.peers.target_in(context)};
+  return from && (to || is_copy()) ? Answer::yes : Answer::not_now;
+} catch (const device::DriverError&) {  // A failure shows again on the call's other way.
+  return Answer::no;
 }
 
 bool FusedBuffers::make_ready() try {
   if (is_ready_) return true;
   const Region& own = call_.receives[0];
-  (is_copy() ? copied_ : device::FinishFlag::of(*own.context).record_default_stream(own.lowest())).wait();
+  device::FinishFlag& flag = device::FinishFlag::of(*own.context);
+  const device::Event written = is_copy() ? copied_ : flag.record_default_stream(own.lowest());
+  written.wait();
+  if (written.context() == nullptr && !shm::Node::time_sliced(*own.context)) flag.quicken_questions();
   return is_ready_ = true;
 } catch (const device::DriverError&) {
   return false;

@@ -1,18 +1,22 @@
 #include "coll/fused_kernel.hpp"
 
 #include "core/copies.hpp"
-#include "core/traffic.hpp"
 #include "shm/prefetch.hpp"
 
 namespace gpurun::coll {
 
-bool FusedKernel::each_fetches(shm::SharedCall& shared, const Call& call) {
-  return call.kind == Kind::reduce_scatter ||
-         std::ranges::any_of(shared.slots(), [](const auto& slot) { return slot.buffers.is_copy; });
+bool FusedKernel::each_fetches(const Team& team, const Call& call) {
+  bool has_copy = false;
+  for (int rank = 0; rank < call.size; ++rank) has_copy = has_copy || team.buffers_of(rank).is_copy;
+  return has_copy || call.kind == Kind::reduce_scatter;
 }
 
-FusedKernel::FusedKernel(shm::SharedCall& shared, const Call& call)
-    : shared_(shared), call_(call), each_fetches_(each_fetches(shared, call)) {
+FusedKernel::FusedKernel(const Team& team, const Call& call, bool is_revocable)
+    : team_(team),
+      call_(call),
+      is_revocable_(is_revocable),
+      each_fetches_(each_fetches(team, call)),
+      each_works_(each_fetches_ || team.buffers_of(0).wants_own_share) {
   for (int rank = 0; rank < call.size; ++rank) {
     if (worker_for(rank) != rank) continue;
     if (rank == call.rank) share_ = workers_;
@@ -21,22 +25,23 @@ FusedKernel::FusedKernel(shm::SharedCall& shared, const Call& call)
 }
 
 int FusedKernel::worker_for(int rank) const {
-  int first = shared_.each_does_own_share || each_fetches_ ? rank : 0;
-  while (shared_.slots()[first].buffers.gpu != shared_.slots()[rank].buffers.gpu) ++first;
+  int first = each_works_ ? rank : 0;
+  while (first != rank && team_.buffers_of(first).target.gpu != team_.buffers_of(rank).target.gpu) ++first;
   return first;
 }
 
 bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
   if (share_ < 0) return true;
   device::Context& context = *call_.receives[0].context;
-  kernels_ = device::Kernels::in(context);
-  if (kernels_ == nullptr) return false;
+  kernels_ = is_revocable_ ? device::Kernels::if_loaded(context) : device::Kernels::in(context);
+  if (is_revocable_) revocable_ = device::RevocableLaunch::in(context);
+  if (kernels_ == nullptr || (is_revocable_ && revocable_ == nullptr)) return false;
   open_.reserve(2 * members.size());
-  for (const auto& slot : shared_.slots()) shm::prefetch(slot.buffers);
+  for (int rank = 0; rank < call_.size; ++rank) shm::prefetch(team_.buffers_of(rank));
   receives_[call_.rank] = call_.receives[0].lowest();
   const bool writes_to_all = call_.kind == Kind::allreduce && !each_fetches_;
   for (int rank = 0; rank < call_.size; ++rank) {
-    const shm::BufferDescriptor& buffers = shared_.slots()[rank].buffers;
+    const shm::BufferDescriptor& buffers = team_.buffers_of(rank);
     const auto reach = [&](const device::Export& place) {
       if (rank == call_.rank) return place.address;
       return device::address_of(open_.emplace_back(node.ipc_cache.open(members[rank], place, context)));
@@ -54,42 +59,41 @@ bool FusedKernel::prepare(shm::Node& node, std::span<const int> members) {
   return true;
 }
 
-void FusedKernel::run() const {
-  core::traffic::add(core::traffic::Path::kernel, call_.receives[0].bytes());
-  if (share_ < 0) return;
-  if (!is_reduction(call_.kind)) return exchange();
-  each_fetches_ ? reduce_own_result() : reduce_slice();
-}
-
-void FusedKernel::reduce_own_result() const {
-  const int64_t bytes = call_.receives[0].bytes();
-  const int64_t first = call_.kind == Kind::reduce_scatter ? call_.rank * bytes : 0;
-  device::ReduceJob job{
-      .outputs = {receives_[call_.rank]}, .input_count = call_.size, .output_count = 1, .reduction = call_.reduction};
-  for (int rank = 0; rank < call_.size; ++rank) job.inputs[rank] = sends_[rank] + first;
-  core::Copies copies;
-  copies.reduce(*kernels_, job, bytes);
-  copies.wait();
-}
-
-// Each worker reduces one slice for everybody.
-void FusedKernel::reduce_slice() const {
-  const pipeline::Span slice = slice_of(call_.receives[0], share_, workers_);
-  if (slice.bytes == 0) return;
-  device::ReduceJob job{.input_count = call_.size, .output_count = call_.size, .reduction = call_.reduction};
-  for (int rank = 0; rank < call_.size; ++rank) {
-    job.inputs[rank] = sends_[rank] + slice.first;
-    job.outputs[rank] = receives_[rank] + slice.first;
+bool FusedKernel::run() const {
+  if (share_ < 0) return true;
+  if (is_revocable_) return revocable_->run([this](const device::Signal& gate) { queue_behind(gate); });
+  // A flag is the quickest way to hear of the end, unless several processes on a GPU ask for one at once.
+  const auto watchers = each_works_ ? device::Watchers::this_process : device::Watchers::node;
+  if (!is_reduction(call_.kind)) {
+    device::CopyList copies(*kernels_, call_.kind != Kind::alltoall);
+    list_copies(copies);
+    copies.submit(watchers).wait();
+    return true;
   }
+  // Else each worker reduces one slice for everybody.
+  pipeline::Span part = each_fetches_ ? call_.receives[0] : slice_of(call_.receives[0], share_, workers_);
+  if (call_.kind == Kind::reduce_scatter) part.first = call_.rank * part.bytes;
   core::Copies copies;
-  copies.reduce(*kernels_, job, slice.bytes);
-  copies.wait();
+  if (part.bytes > 0) copies.reduce(*kernels_, job_for(part.first), part.bytes);
+  for (const device::Event& event : copies.submit(watchers)) event.wait();
+  return true;
 }
 
-void FusedKernel::exchange() const {
+device::ReduceJob FusedKernel::job_for(int64_t first) const {
+  device::ReduceJob job{.outputs = {receives_[call_.rank]},
+                        .input_count = call_.size,
+                        .output_count = each_fetches_ ? 1 : call_.size,
+                        .reduction = call_.reduction};
+  for (int rank = 0; rank < call_.size; ++rank) {
+    job.inputs[rank] = sends_[rank] + first;
+    if (!each_fetches_) job.outputs[rank] = receives_[rank] + first;
+  }
+  return job;
+}
+
+void FusedKernel::list_copies(device::CopyList& copies) const {
   const int64_t bytes = call_.receives[0].bytes();
   const bool scatters = call_.kind == Kind::alltoall;
-  device::CopyList copies(*kernels_, !scatters);
   for (int from = 0; from < call_.size; ++from) {
     if (call_.kind == Kind::bcast && from != call_.root) continue;
     const int64_t place = call_.kind == Kind::bcast ? 0 : from * bytes;
@@ -97,7 +101,19 @@ void FusedKernel::exchange() const {
       if (receives_[to] != 0) copies.add(receives_[to] + place, sends_[from] + (scatters ? to * bytes : 0), bytes);
     }
   }
-  copies.submit().wait();
+}
+
+void FusedKernel::queue_behind(const device::Signal& gate) const {
+  if (is_reduction(call_.kind)) {
+    device::ReduceJob job = job_for(0);
+    const int64_t extent = call_.reduction.extent();
+    job.count = (call_.receives[0].bytes() + extent - 1) / extent;
+    job.signal = gate;
+    return kernels_->queue(job);
+  }
+  device::CopyList copies(*kernels_, false, gate);
+  list_copies(copies);
+  copies.queue_rest();
 }
 
 }  // namespace gpurun::coll

@@ -1,5 +1,7 @@
 #include "coll/team.hpp"
 
+#include <algorithm>
+
 #include "device/options.hpp"
 
 namespace gpurun::coll {
@@ -67,21 +69,47 @@ shm::JoinedCall Team::list(bool spans_gpus) {
 }
 
 void Team::wait_for_all(Idle idle) {
-  const uint64_t call = call_ + 1;
-  own_.willing.store(call, std::memory_order_release);
-  for (const shm::ControlBlock::Slot& slot : block_.slots()) {
-    while (slot.willing.load(std::memory_order_acquire) < call) {
-      if (slot.passed >= call || block_.claimed >= call) return;
-      idle();
-    }
+  answer(&Slot::willing, Answer::no);
+  for (int rank = 0; rank < block_.size; ++rank) {
+    answer_of(rank, &Slot::willing, idle);
+    if (block_.slots()[rank].passed > call_) return;
   }
 }
 
-void barrier(SharedCall& call, int rank, Idle idle) {
-  call.slots()[rank].ready.store(SharedCall::Answer::yes, std::memory_order_release);
-  for (const SharedCall::Slot& slot : call.slots()) {
-    while (slot.ready.load(std::memory_order_acquire) == SharedCall::Answer::none) idle();
+Answer Team::answer_of(int rank, Question question, Idle idle, TimePoint deadline) {
+  const Slot& slot = block_.slots()[rank];
+  const uint64_t call = call_ + 1;
+  for (;; idle()) {
+    // Read first, since a member answers before it goes on. One that has finished may have gone on to the next call.
+    const bool has_gone_on = question != &Slot::finished && (slot.passed >= call || block_.claimed >= call);
+    const uint64_t seen = (slot.*question).load(std::memory_order_acquire);
+    if (seen / answers_a_call == call) return static_cast<Answer>(seen % answers_a_call);
+    if (seen / answers_a_call > call || has_gone_on) return Answer::no;
+    if (deadline != TimePoint::max() && std::chrono::steady_clock::now() > deadline) return Answer::no;
   }
+}
+
+Answer Team::least_answer(Question question, Answer own, Idle idle) {
+  answer(question, own);
+  for (int rank = 0; rank < block_.size; ++rank) own = std::min(own, answer_of(rank, question, idle));
+  return own;
+}
+
+shm::BufferDescriptor* Team::own_buffers() {
+  shm::Heap& heap = node_.heap();
+  if (own_.buffers == 0 && heap.has_room()) own_.buffers = heap.take(sizeof(shm::BufferDescriptor));
+  return heap.at<shm::BufferDescriptor>(own_.buffers);
+}
+
+bool Team::barrier(bool polls, Idle idle) {
+  const uint64_t left_to_mpi = 2 * ++barriers_;
+  own_.barrier.store(left_to_mpi + static_cast<int>(polls), std::memory_order_release);
+  if (!polls) return false;
+  // One that is beyond this barrier has polled, since the MPI's does not end without this member.
+  return std::ranges::none_of(block_.slots(), [&](const Slot& slot) {
+    while (slot.barrier.load(std::memory_order_acquire) < left_to_mpi) idle();
+    return slot.barrier == left_to_mpi;
+  });
 }
 
 }  // namespace gpurun::coll

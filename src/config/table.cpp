@@ -162,7 +162,8 @@ std::vector<Setting> rows() {
      "Without that they wait for no stream, as in a CUDA-aware MPI, and overlap the program's kernels.",
      buffers<&Settings::Buffers::wait_default_stream>},
     {"buffers.staged_limit", "", "", size, "2KiB",
-     "The largest blocking message, or block of a collective, that travels inside the MPI's own within a node", "",
+     "The largest blocking message, or block of a collective, that travels inside the MPI's own within a node, unless "
+     "a kernel can do the collective at once", "",
      buffers<&Settings::Buffers::staged_limit>},
     {"buffers.eager_limit", "", "", size, "32KiB",
      "The largest message that goes through shared pinned memory by choice", "",

@@ -172,11 +172,12 @@ void Copies::note_busy(const Context& context) {
   if (std::ranges::find(busy_, &context) == busy_.end()) busy_.push_back(&context);
 }
 
-void Copies::reduce(const device::Kernels& kernels, device::ReduceJob job, int64_t bytes) {
+void Copies::reduce(const device::Kernels& kernels, const device::ReduceJob& job, int64_t bytes) {
   note_busy(kernels.context());
   if (const auto before = std::move(reducing_)) before->kernels.queue(before->job);
-  if (const auto tail = split_off_tail(job, bytes)) kernels.queue(*tail);
-  reducing_ = std::make_unique<Reducing>(Reducing{kernels, job});
+  auto next = std::make_unique<Reducing>(kernels, job);
+  if (const auto tail = split_off_tail(next->job, bytes)) kernels.queue(*tail);
+  reducing_ = std::move(next);
 }
 
 void reduce_on_host(device::ReduceJob job, int64_t bytes) {

@@ -33,13 +33,15 @@ class Copies {
   void pack(const Region& from, Packed to, int64_t bytes, int64_t first = 0) { move(from, to, first, bytes, false); }
   void unpack(const Region& to, Packed from, int64_t bytes, int64_t first = 0) { move(to, from, first, bytes, true); }
   /// Reduces `bytes` of the job's inputs.
-  void reduce(const device::Kernels& kernels, device::ReduceJob job, int64_t bytes);
+  void reduce(const device::Kernels& kernels, const device::ReduceJob& job, int64_t bytes);
   /// One event for each context that has had copies.
   std::vector<device::Event> submit(device::Watchers watchers = device::Watchers::this_process);
   void wait();
 
  private:
   struct Reducing {
+    Reducing(const device::Kernels& by, const device::ReduceJob& what) : kernels(by), job(what) {}
+
     const device::Kernels& kernels;
     device::ReduceJob job;
   };

@@ -48,7 +48,29 @@ struct PackJob {
 struct Signal {
   uint64_t flag;
   uint32_t ticket;
+  /// The address of a Gate, for a kernel that can be revoked until it starts.
+  uint64_t gate;
 };
+
+/// Tickets in device memory. A block writes `started` and then reads `revoked`, and the host does the reverse, so one
+/// sees the other.
+struct Gate {
+  uint32_t started;
+  /// Twice, since only a copy of two rows is sure to go to a copy engine.
+  uint32_t revoked[2];
+  /// Some block has done nothing.
+  uint32_t skipped;
+  uint32_t blocks_done;
+};
+
+template <class Fence>
+GPURUN_DEVICE_CODE bool enter(volatile Gate& gate, uint32_t ticket, Fence fence) {
+  gate.started = ticket;
+  fence();
+  if (gate.revoked[0] != ticket) return true;
+  gate.skipped = ticket;
+  return false;
+}
 
 struct CopyJob {
   static constexpr int most_copies = 32;

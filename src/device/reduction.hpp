@@ -96,9 +96,12 @@ struct Reduction {
 };
 
 /// Combines all inputs, in their order, into every output. An output may be one of the inputs.
-struct ReduceJob {
-  uint64_t inputs[most_group_members];
-  uint64_t outputs[most_group_members];
+template <int Members>
+struct ReduceJobFor {
+  static constexpr int most_members = Members;
+
+  uint64_t inputs[Members];
+  uint64_t outputs[Members];
   int input_count;
   int output_count;
   Reduction reduction;
@@ -107,6 +110,10 @@ struct ReduceJob {
   int64_t count;
   Signal signal;
 };
+
+using ReduceJob = ReduceJobFor<most_group_members>;
+/// For the commonest case, a sum of floats or doubles. Its kernels and arguments are short, so they start sooner.
+using SumJob = ReduceJobFor<8>;
 
 template <class To, class From>
 GPURUN_DEVICE_CODE To same_bits(From from) {
@@ -203,8 +210,8 @@ struct Single {
   Value lane[1];
 };
 
-template <class Values, class At>
-GPURUN_DEVICE_CODE void reduce_lanes(const ReduceJob& job, int64_t index, At& at) {
+template <class Values, class Job, class At>
+GPURUN_DEVICE_CODE void reduce_lanes(const Job& job, Operator op, int64_t index, At& at) {
   const int64_t offset = index * sizeof(Values);
   Values result;
   load(result, job.inputs[0] + offset, at);
@@ -212,28 +219,33 @@ GPURUN_DEVICE_CODE void reduce_lanes(const ReduceJob& job, int64_t index, At& at
     Values next;
     load(next, job.inputs[input] + offset, at);
     for (size_t lane = 0; lane < sizeof next / sizeof next.lane[0]; ++lane)
-      result.lane[lane] = combine(job.reduction.op, result.lane[lane], next.lane[lane]);
+      result.lane[lane] = combine(op, result.lane[lane], next.lane[lane]);
   }
   for (int output = 0; output < job.output_count; ++output) store(result, job.outputs[output] + offset, at);
 }
 
-template <class Value, class At>
-GPURUN_DEVICE_CODE void reduce_as(Value, const ReduceJob& job, int64_t index, At& at) {
-  if (job.wide) return reduce_lanes<Vector<Value, 16 / sizeof(Value)>>(job, index, at);
-  reduce_lanes<Single<Value>>(job, index, at);
+template <class Value, class Job, class At>
+GPURUN_DEVICE_CODE void reduce_as(Value, const Job& job, Operator op, int64_t index, At& at) {
+  if (job.wide) return reduce_lanes<Vector<Value, 16 / sizeof(Value)>>(job, op, index, at);
+  reduce_lanes<Single<Value>>(job, op, index, at);
 }
 
 template <class Value, class Index, class At>
-GPURUN_DEVICE_CODE void reduce_as(Pair<Value, Index>, const ReduceJob& job, int64_t index, At& at) {
-  reduce_lanes<Vector<Pair<Value, Index>, 1>>(job, index, at);
+GPURUN_DEVICE_CODE void reduce_as(Pair<Value, Index>, const ReduceJob& job, Operator op, int64_t index, At& at) {
+  reduce_lanes<Vector<Pair<Value, Index>, 1>>(job, op, index, at);
 }
 
 /// Does the indexes from `first` on, `step` apart.
 template <class At>
 GPURUN_DEVICE_CODE void reduce_each(const ReduceJob& job, int64_t first, int64_t step, At& at) {
   with_type_of(job.reduction.number, [&](auto type) {
-    for (int64_t index = first; index < job.count; index += step) reduce_as(type, job, index, at);
+    for (int64_t index = first; index < job.count; index += step) reduce_as(type, job, job.reduction.op, index, at);
   });
+}
+
+template <class Value, class At>
+GPURUN_DEVICE_CODE void sum_each(const SumJob& job, int64_t first, int64_t step, At& at) {
+  for (int64_t index = first; index < job.count; index += step) reduce_as(Value{}, job, Operator::sum, index, at);
 }
 
 }  // namespace gpurun::device

@@ -45,8 +45,9 @@ class Call:
     always: bool = False
     # The arguments of `before_waiting`, or None for a call that never waits or polls for another rank.
     awaits: str | None = ""
-    # A quick test for a call that can go to the MPI as it is.
+    # A quick test for a call that can go to the MPI as it is, and what is then done, with @ for the MPI's call.
     shortcut: str = ""
+    shortcut_handler: str = "@"
     large: bool = False
     prefix: str = "MPI"
 
@@ -258,7 +259,8 @@ def collectives() -> Iterator[Call]:
         plain = Call(name, f"{parameters}, {COMM}", "Collectives", name.lower(), handler, served=ON_GPU)
         shortcut = f"is_small_on_host(count, type, {ONE_COUNT[name]})" if name in ONE_COUNT else ""
         shortcut += " && !owes_votes()" if name == "Allreduce" else ""
-        yield from with_large(replace(plain, trusted_between_nodes=trusted, shortcut=shortcut))
+        passes = "pass_small(comm, [=] { return @; })" if name in ("Allreduce", "Bcast") else "@"
+        yield from with_large(replace(plain, trusted_between_nodes=trusted, shortcut=shortcut, shortcut_handler=passes))
         started = f"{plain.parameters}, {REQUEST}"
         handler = f"start_collective({arguments}, request, @, {'$' if name in HIERARCHICAL else 'never_deferred'})"
         yield from with_large(replace(plain, name=f"I{name.lower()}", parameters=started, handler=handler, awaits=None))

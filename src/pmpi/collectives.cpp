@@ -1,5 +1,6 @@
 #include "pmpi/collectives.hpp"
 
+#include "device/options.hpp"
 #include "pmpi/agreement.hpp"
 #include "pmpi/all_ranks.hpp"
 #include "pmpi/completion.hpp"
@@ -51,12 +52,14 @@ bool spans_gpus(const coll::Call& call) {
 }
 
 std::shared_ptr<Schedule> start_schedule(shm::JoinedCall shared, const std::vector<int>& members,
-                                         const std::optional<coll::Call>& call, bool is_waited_for) {
+                                         const std::optional<coll::Call>& call, bool is_waited_for,
+                                         bool avoids_kernels = false) {
   if (!call) {
     shared->has_failed = true;
     throw std::runtime_error("its arguments do not go with those of the other ranks");
   }
   auto plan = (is_reduction(call->kind) ? coll::plan_reduction : coll::plan_movement)(*call, shared->spans_gpus);
+  plan.completes_alone = plan.completes_alone || avoids_kernels;
   auto schedule = std::make_shared<Schedule>(*session.node, std::move(shared), members, call->rank, std::move(plan));
   session.engine->start(schedule, is_waited_for);
   return schedule;
@@ -73,18 +76,18 @@ void wait_for_task_in(Operation& operation, std::shared_ptr<core::Task> task) {
 /// One call, until it is known who does it.
 class Decision {
  public:
-  explicit Decision(const Collective& arguments) : arguments_(arguments) {
+  Decision(const Collective& arguments, bool is_blocking) : arguments_(arguments) {
     if (session.node == nullptr) return;
     const Exclusive exclusive;
     named_ = runtime.communicators.find(arguments.comm);
     if (named_ == nullptr) return;
     const int size = named_->learn_size();
-    // The MPI does these as quickly, and their copies do not queue behind a kernel that fills the GPU.
+    // The MPI does these as quickly as a plan, and their copies do not queue behind a kernel that fills the GPU.
     const bool has_all_blocks = arguments.kind == coll::Kind::allgather || arguments.kind == coll::Kind::alltoall ||
                                 arguments.kind == coll::Kind::reduce_scatter;
     is_small_ = arguments.is_uniform &&
                 arguments.block_bytes(named_->own_rank()) * (has_all_blocks ? size : 1) <= session.node->staged_limit();
-    if (!is_small_) team_ = named_->team();
+    if (!is_small_ || (is_blocking && coll::Fused::may_suit_if_small(arguments.kind))) team_ = named_->team();
   }
 
   [[nodiscard]] bool has_team() const { return team_ != nullptr; }
@@ -94,20 +97,19 @@ class Decision {
     if (!has_team()) return false;
     const bool may_claim = !device::surely_no_driver() &&
                            leans_to_device(arguments_, named_->own_rank(), named_->size()) && !members().empty();
-    shared_ = may_claim ? claim(is_blocking) : team_->pass();
-    if (shared_ && !may_claim) describe_or_fail();
-    return shared_ != nullptr;
+    if (is_small_) {
+      may_claim ? try_small() : team_->pass_unclaimed();
+    } else {
+      shared_ = may_claim ? claim(is_blocking) : team_->pass();
+      if (shared_ && !may_claim) describe_or_fail();
+    }
+    return is_done_ || shared_ != nullptr;
   }
 
   int run() {
-    Waiter waiter;
-    const auto idle = [&] { waiter.idle(); };
-    if (call_ && arguments_.is_uniform && coll::Fused::suits(*call_, *shared_) &&
-        named_->fused.run(*session.node, *shared_, members(), *call_, idle)) {
-      return reaping(MPI_SUCCESS);
-    }
-    const auto schedule = start_schedule(std::move(shared_), members(), call_, true);
-    while (!schedule->is_done()) waiter.idle();
+    if (is_done_) return reaping(MPI_SUCCESS);
+    const auto schedule = start_schedule(std::move(shared_), members(), call_, true, is_small_);
+    for (Waiter waiter; !schedule->is_done();) waiter.idle();
     check_outcome(*schedule);
     return reaping(MPI_SUCCESS);
   }
@@ -145,10 +147,7 @@ class Decision {
     } catch (const Raised& raised) {
       code = raised.code;
     }
-    if (code != MPI_SUCCESS && has_team()) {
-      const std::array rejections{MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_ROOT, MPI_ERR_OP, MPI_ERR_ARG};
-      if (std::ranges::count(rejections, class_of(code)) != 0) team_->take_back();
-    }
+    if (code != MPI_SUCCESS && has_team()) take_back_if_rejected(*team_, code);
     return code;
   }
 
@@ -177,12 +176,34 @@ class Decision {
       throw;
     }
     if (!call_) return team_->pass();
+    const bool spans = spans_gpus(*call_);
+    if (is_blocking && arguments_.is_uniform && coll::Fused::suits(*call_, spans) && fuse() == coll::Answer::yes)
+      return nullptr;
     // The MPI would give other bits, so with mixed memory it must not matter who comes first.
     if (is_blocking && is_reduction(call_->kind) && call_->reduction.depends_on_order()) {
       Waiter waiter;
       team_->wait_for_all([&] { waiter.idle(); });
     }
-    return team_->claim(spans_gpus(*call_));
+    return team_->claim(spans);
+  }
+
+  [[gnu::noinline]] void try_small() {
+    try {
+      if (named_->size() > 1 && !device::options().own_share && !session.node->use_several_gpus(members()))
+        call_ = describe(arguments_, named_->own_rank(), named_->size());
+    } catch (...) {  // Staging meets the same, and reports it.
+    }
+    const coll::Answer outcome = call_ ? fuse() : coll::Answer::no;
+    if (outcome == coll::Answer::no) shared_ = team_->pass();
+    if (outcome == coll::Answer::not_now) shared_ = team_->claim(false);
+  }
+
+  coll::Answer fuse() {
+    Waiter waiter;
+    const auto idle = [&] { waiter.idle(); };
+    const coll::Answer outcome = named_->fused.run({*session.node, *team_, members(), idle}, call_.value(), is_small_);
+    is_done_ = outcome == coll::Answer::yes;
+    return outcome;
   }
 
   [[gnu::noinline]] void describe_or_fail() {
@@ -198,11 +219,18 @@ class Decision {
   Communicator* named_ = nullptr;
   coll::Team* team_ = nullptr;
   bool is_small_ = false;
+  /// As a fused call.
+  bool is_done_ = false;
   shm::JoinedCall shared_;
   std::optional<coll::Call> call_;
 };
 
 }  // namespace
+
+void take_back_if_rejected(coll::Team& team, int code) {
+  const std::array rejections{MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_ROOT, MPI_ERR_OP, MPI_ERR_ARG};
+  if (std::ranges::count(rejections, class_of(code)) != 0) team.take_back();
+}
 
 MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm) {
   const Exclusive exclusive;
@@ -214,7 +242,7 @@ MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm) {
 
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged) {
   if (session.agrees && run_by_agreement(arguments, trust)) return reaping(MPI_SUCCESS);
-  Decision decision(arguments);
+  Decision decision(arguments, true);
   if (decision.is_for_node(true)) return decision.run();
   const auto is_on_host = [](const Collective::Side& side) {
     return side.buffer == MPI_IN_PLACE || (side.count >= 0 && surely_on_host({side.buffer, side.count, side.type}));
@@ -232,7 +260,7 @@ int start_collective(const Collective& arguments, MPI_Request* request, const St
     *request = *own;
     return MPI_SUCCESS;
   }
-  Decision decision(arguments);
+  Decision decision(arguments, false);
   if (request != nullptr && decision.is_for_node(false)) return decision.start(request);
   decision.blame();
   return decision.leave_to_mpi(
@@ -240,7 +268,7 @@ int start_collective(const Collective& arguments, MPI_Request* request, const St
 }
 
 int init_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged) {
-  Decision decision(arguments);
+  Decision decision(arguments, false);
   decision.blame();
   const int code = run_persistent(arguments.comm, request, staged);
   if (code == MPI_SUCCESS) decision.make_persistent(*request);
@@ -264,14 +292,11 @@ int barrier(MPI_Comm comm, Proceed proceed) {
   coll::Team* team = named != nullptr ? named->team() : nullptr;
   const bool polls =
       team != nullptr && session.bypass != nullptr && session.node->has_gpu_users() && named->on_one_node();
-  const shm::JoinedCall shared = team == nullptr ? nullptr : polls ? team->claim(false) : team->pass();
   // Programs count on a barrier to move their other messages.
-  if (shared) runtime.make_mpi_progress();
+  if (polls) runtime.make_mpi_progress();
   exclusive.release();
-  if (!shared) return then_reap(proceed);
   Waiter waiter;
-  coll::barrier(*shared, named->own_rank(), [&] { waiter.idle(); });
-  return reaping(MPI_SUCCESS);
+  return team != nullptr && team->barrier(polls, [&] { waiter.idle(); }) ? reaping(MPI_SUCCESS) : then_reap(proceed);
 }
 
 }  // namespace gpurun::pmpi

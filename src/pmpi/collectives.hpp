@@ -2,6 +2,7 @@
 
 #include "pmpi/collective_arguments.hpp"
 #include "pmpi/deferred.hpp"
+#include "pmpi/runtime.hpp"
 #include "pmpi/staged_call.hpp"
 
 /// Collectives, which stay within the node where their team decides so, and otherwise go to the MPI.
@@ -16,6 +17,22 @@ inline bool is_small_on_host(MPI_Count count, MPI_Datatype type, const void* buf
   };
   return size != 0 && count * size <= session.small_collective &&
          (device::surely_no_driver() || (is_on_host(buffer) && is_on_host(other)));
+}
+
+void take_back_if_rejected(coll::Team& team, int code);
+
+/// For such a call, if members with device memory may be waiting to fuse it.
+template <class Call>
+int pass_small(MPI_Comm comm, Call call) {
+  Exclusive exclusive;
+  Communicator* named = session.node != nullptr ? runtime.communicators.find(comm) : nullptr;
+  coll::Team* team = named != nullptr ? named->team() : nullptr;
+  exclusive.release();
+  if (team == nullptr) return call();
+  team->pass_unclaimed();
+  const int code = call();
+  if (code != MPI_SUCCESS) take_back_if_rejected(*team, code);
+  return code;
 }
 
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged);

@@ -60,7 +60,8 @@ def entry(call: Call) -> str:
     if not call.always:
         lines.append(f"  if (!serves({'Trust::trusted' if call.trusted else 'Trust::doubted'})) return {real};")
     if call.shortcut:
-        lines.append(f"  if ({call.shortcut} && !runtime.abandoned.any()) return {real};")
+        short_way = call.shortcut_handler.replace("@", real)
+        lines.append(f"  if ({call.shortcut} && !runtime.abandoned.any()) return {short_way};")
     body = handler.replace("@", proceed).replace("$", post_maker(call))
     if call.served and not call.trusted:
         # A rule changes the arguments, so the second keeps copies.

@@ -24,6 +24,9 @@ void Directory::leave(Heap& heap, ControlBlock& block) {
   Heap::Offset* link = &buckets_[block.context_id % buckets_.size()];
   while (*link != heap.offset_of(&block)) link = &heap.at<ControlBlock>(*link)->next;
   *link = block.next;
+  for (const ControlBlock::Slot& slot : block.slots()) {
+    if (slot.buffers != 0) heap.give_back(slot.buffers, sizeof(BufferDescriptor));
+  }
   heap.give_back(heap.offset_of(&block), ControlBlock::bytes_for(block.size));
 }
 

@@ -3,9 +3,23 @@
 #include <atomic>
 #include <span>
 
+#include "device/peer_check.hpp"
 #include "shm/heap.hpp"
 
 namespace gpurun::shm {
+
+/// What a member tells the others, so that one kernel can work on all their buffers. It is plain data.
+struct BufferDescriptor {
+  int64_t block_bytes;
+  bool takes_turns;
+  /// `send` is a bounce buffer, and others cannot reach `receive`.
+  bool is_copy;
+  /// No rank is to work for the others on its GPU.
+  bool wants_own_share;
+  device::Export send;
+  device::Export receive;
+  device::PeerTarget target;
+};
 
 /// Where the members of one communicator find out which of its collective calls bypass the MPI. Calls are numbered from
 /// one. A slot for each member follows it in the heap.
@@ -13,8 +27,15 @@ struct alignas(64) ControlBlock {
   struct alignas(64) Slot {
     /// The latest call that the member has given to the MPI, or would like to.
     std::atomic<uint64_t> passed;
-    /// The latest call in which it has waited to hear from all.
+    /// Its latest answers to the questions of a blocking call, each with that call's number.
     std::atomic<uint64_t> willing;
+    std::atomic<uint64_t> ready_for_one_worker;
+    std::atomic<uint64_t> ready;
+    std::atomic<uint64_t> finished;
+    /// Twice the number of the latest barrier that it has come to, and one more unless it gives that to the MPI.
+    std::atomic<uint64_t> barrier;
+    /// Of its BufferDescriptor, from its first fused call on.
+    Heap::Offset buffers;
   };
 
   static size_t bytes_for(int size) { return sizeof(ControlBlock) + size * sizeof(Slot); }

@@ -67,6 +67,15 @@ bool Node::all_share_gpu_of(const device::Context& context) const {
   return true;
 }
 
+bool Node::use_several_gpus(std::span<const int> members) const {
+  uint64_t first = 0;
+  return std::ranges::any_of(members, [&](int index) {
+    const uint64_t gpu = member(index).gpu;
+    if (first == 0) first = gpu;
+    return gpu != 0 && gpu != first;
+  });
+}
+
 void Node::note_use_of(const device::Context& context) {
   if (joined == nullptr) return;
   joined->shared_->has_gpu_users = true;

@@ -65,6 +65,8 @@ class Node {
 
   /// True if every other rank is known to use the GPU of `context`.
   [[nodiscard]] bool all_share_gpu_of(const device::Context& context) const;
+  /// True if some of them are known to use different GPUs.
+  [[nodiscard]] bool use_several_gpus(std::span<const int> members) const;
   /// Whether a member's GPU has come that far. It never will once it `has_failed`.
   [[nodiscard]] bool has_passed(device::Fence fence) const {
     return fence.page == 0 || page_of(fence).has_reached(fence.ticket);

@@ -48,18 +48,6 @@ struct Pipe {
   std::array<Piece, 2> pieces;
 };
 
-/// What a member tells the others, so that one kernel can work on all their buffers. It is plain data.
-struct BufferDescriptor {
-  int64_t block_bytes;
-  bool takes_turns;
-  /// `send` is a bounce buffer, and others cannot reach `receive`.
-  bool is_copy;
-  device::Uuid gpu;
-  device::Export send;
-  device::Export receive;
-  device::PeerTarget target;
-};
-
 /// A reader's request that the call's one writer makes its copy.
 struct Push {
   enum class State : char { none, wanted, running, done, declined };
@@ -75,15 +63,9 @@ struct Push {
 
 /// What the ranks of one call share. A slot for each follows it in the heap.
 struct alignas(64) SharedCall {
-  enum class Answer : char { none, no, yes };
-
   struct alignas(64) Slot {
     int pipe_count;
     std::atomic<Heap::Offset> pipes;
-    std::atomic<Answer> willing;
-    std::atomic<Answer> ready;
-    std::atomic<Answer> finished;
-    BufferDescriptor buffers;
     Push push;
   };
 

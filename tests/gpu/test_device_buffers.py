@@ -104,6 +104,14 @@ def test_collectives(mpi, flags):
 
 
 @pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
+def test_small_collectives(flags, report):
+    names = ["small_collectives_pass_a_kernel_that_fills_the_gpu", "many_small_collectives"]
+    scenarios(OPENMPI, names, ranks=3, flags=[*flags, f"--report={report}"])
+    print(bytes_by_path(report))
+    assert bytes_by_path(report)["staged"] > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--mps"]], ids=["time-sliced", "MPS"])
 def test_windows(mpi, flags):
     scenarios(mpi, NODE_WINDOW_SCENARIOS + WINDOW_SCENARIOS, ranks=3, flags=flags)
     differential(mpi, 3, 500000, PROGRAMS_A_RUN // 6, with_host_windows(mpi), words=["windows"], flags=flags)

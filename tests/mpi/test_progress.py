@@ -29,6 +29,28 @@ def test_a_sender_that_computes_holds_up_no_other(mpi):
     scenarios(mpi, ["others_are_served_while_a_matched_sender_computes"], fake_gpus(), NO_READING, ranks=3)
 
 
+@pytest.mark.parametrize("layer", [{}, {"FAKE_CUDA_MPS": 1}], ids=["time-sliced", "MPS"])
+def test_small_collectives_take_a_kernel_only_if_it_can_start(mpi, layer, report):
+    name = "small_collectives_pass_a_kernel_that_fills_the_gpu"
+    scenarios(mpi, [name], fake_gpus(1), layer, ranks=5, flags=[f"--report={report}"])
+    taken = bytes_by_path(report)
+    assert taken["kernel"] > 0 and taken["staged"] > 0 and (taken["shared_memory"] > 0) == bool(layer)
+
+
+@pytest.mark.parametrize("gpus", [1, 3])
+def test_small_collectives_take_a_kernel_only_on_a_shared_gpu(gpus, report):
+    layers = fake_gpus(gpus), {"FAKE_CUDA_MPS": 1}
+    scenarios(OPENMPI, ["many_small_collectives"], *layers, ranks=3, flags=[f"--report={report}"])
+    # All calls but the broadcast, whose root need not wait for the others.
+    assert bytes_by_path(report)["kernel"] >= 3 * 400 * 32 if gpus == 1 else bytes_by_path(report)["kernel"] == 0
+
+
+def test_a_rejected_small_collective_does_not_count(mpi, report):
+    layers = fake_gpus(1), {"FAKE_CUDA_MPS": 1}
+    scenarios(mpi, ["small_collectives_follow_rejected_ones"], *layers, ranks=3, flags=[f"--report={report}"])
+    assert bytes_by_path(report)["kernel"] >= 3 * 6 * 32
+
+
 def test_pools_on_eight_ranks_are_opened_once():
     scenarios(OPENMPI, ["collectives_inside_pools"], fake_gpus(), ranks=8)
 

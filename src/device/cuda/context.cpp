@@ -58,12 +58,7 @@ Context::Context(void* handle) : handle_(handle) {
   GPURUN_CUDA(cuDeviceGetUuid_v2, &uuid, gpu_);
   std::ranges::copy(uuid.bytes, uuid_.begin());
   under_mps_ = driver().cuDeviceGetAttribute(&mps, mps_enabled, gpu_) == CUDA_SUCCESS && mps != 0;
-  CUstream stream{};
-  // The driver takes this for its highest priority, at which a copy's blocks go before those of a long kernel.
-  constexpr int urgent = -100;
-  GPURUN_CUDA(cuStreamCreateWithPriority, &stream,
-              options().wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING, urgent);
-  stream_ = stream;
+  stream_ = make_urgent_stream(options().wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING);
 }
 
 Context* Context::owning(Address address) {

@@ -68,4 +68,13 @@ inline void check(const char* call, CUresult result) {
 
 #define GPURUN_CUDA(name, ...) ::gpurun::device::check(#name, ::gpurun::device::driver().name(__VA_ARGS__))
 
+/// In the current context.
+inline CUstream make_urgent_stream(unsigned flags) {
+  // The driver takes this for its highest priority, at which a copy's blocks go before those of a long kernel.
+  constexpr int urgent = -100;
+  CUstream stream{};
+  GPURUN_CUDA(cuStreamCreateWithPriority, &stream, flags, urgent);
+  return stream;
+}
+
 }  // namespace gpurun::device

@@ -10,6 +10,7 @@
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
 #include "device/retry_gate.hpp"
+#include "device/revocable_launch.hpp"
 
 extern "C" const unsigned char gpurun_kernel_image[];
 
@@ -68,6 +69,8 @@ Kernels::Kernels(const Context& context) : context_(&context) {
   };
   pack_ = find("gpurun_pack");
   reduce_ = find("gpurun_reduce");
+  sum_floats_ = find("gpurun_sum_floats");
+  sum_doubles_ = find("gpurun_sum_doubles");
   copy_ = find("gpurun_copy");
   copy_lone_ = find("gpurun_copy_lone");
   copy_long_ = find("gpurun_copy_long");
@@ -96,27 +99,27 @@ const Kernels* Kernels::in(const Context& context) {
 
 const Kernels* Kernels::if_loaded(const Context& context) { return loadings.of(&context).kernels; }
 
-void Kernels::queue(const PackJob& job) const { launch(pack_, grid_for(job.units), &job); }
-void Kernels::queue(const ReduceJob& job) const { launch(reduce_, grid_for(job.count), &job); }
-void Kernels::queue(const CopyJob& job) const {
-  const auto [kernel, grid] = kernel_for(job);
-  launch(kernel, grid, &job);
-}
-Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
-  return launch_and_record(reduce_, grid_for(job.count), &job, job.signal, watchers);
-}
-Event Kernels::submit(CopyJob& job, Watchers watchers) const {
-  const auto [kernel, grid] = kernel_for(job);
-  if (job.copies != 1 || kernel == copy_long_) return launch_and_record(kernel, grid, &job, job.signal, watchers);
-  LoneCopyJob lone{job.sources[0], job.destinations[0], job.bytes[0] / unit_of(job, 0), unit_of(job, 0)};
-  return launch_and_record(copy_lone_, grid_for(lone.units), &lone, lone.signal, watchers);
-}
-
 Kernels::Grid Kernels::grid_for(int64_t indexes) {
   return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
 }
 
-std::pair<void*, Kernels::Grid> Kernels::kernel_for(const CopyJob& job) const {
+template <class Use>
+auto Kernels::with_kernel_for(ReduceJob& job, Use use) const {
+  // A reduction in place must be done wholly or not at all, and each block comes to the gate by itself.
+  const Grid grid = job.signal.gate != 0 ? Grid{1} : grid_for(job.count);
+  const auto [op, number] = job.reduction;
+  if (op != Operator::sum || (number != Number::f32 && number != Number::f64) ||
+      std::max(job.input_count, job.output_count) > SumJob::most_members) {
+    return use(reduce_, grid, job);
+  }
+  SumJob sum{{}, {}, job.input_count, job.output_count, job.reduction, job.wide, job.count, job.signal};
+  std::copy_n(job.inputs, job.input_count, sum.inputs);
+  std::copy_n(job.outputs, job.output_count, sum.outputs);
+  return use(number == Number::f32 ? sum_floats_ : sum_doubles_, grid, sum);
+}
+
+template <class Use>
+auto Kernels::with_kernel_for(CopyJob& job, Use use) const {
   int64_t units = 0;
   bool are_wide = true;
   for (int copy = 0; copy < job.copies; ++copy) {
@@ -125,23 +128,45 @@ std::pair<void*, Kernels::Grid> Kernels::kernel_for(const CopyJob& job) const {
   }
   const unsigned blocks = grid_for(units).width;
   const auto copies = static_cast<unsigned>(job.copies);
-  const bool is_long = are_wide && int64_t{blocks} * copies > most_signalling_blocks && blocks * threads >= units;
-  void* kernel = is_long ? copy_long_ : copy_;
-  if (!job.side_by_side) return {kernel, {blocks, copies}};
-  if (!is_long) return {kernel, {copies, std::min(blocks, tallest_grid)}};
+  const bool is_long = are_wide && int64_t{blocks} * copies > most_signalling_blocks && blocks * threads >= units &&
+                       job.signal.gate == 0;
+  if (copies == 1 && !is_long) {
+    LoneCopyJob lone{job.sources[0], job.destinations[0], units, unit_of(job, 0), job.signal};
+    return use(copy_lone_, Grid{blocks}, lone);
+  }
+  if (!job.side_by_side) return use(is_long ? copy_long_ : copy_, Grid{blocks, copies}, job);
+  if (!is_long) return use(copy_, Grid{copies, std::min(blocks, tallest_grid)}, job);
   const unsigned layers = blocks / tallest_grid + 1;
-  return {kernel, {copies, (blocks + layers - 1) / layers, layers}};
+  return use(copy_long_, Grid{copies, (blocks + layers - 1) / layers, layers}, job);
 }
 
-void Kernels::launch(void* kernel, Grid grid, const void* job) const {
+void Kernels::queue(PackJob job) const { launch(pack_, grid_for(job.units), &job); }
+void Kernels::queue(ReduceJob job) const {
+  with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
+}
+void Kernels::queue(CopyJob job) const {
+  with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
+}
+Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
+  return with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) {
+    return launch_and_record(kernel, grid, &form, form.signal, watchers);
+  });
+}
+Event Kernels::submit(CopyJob& job, Watchers watchers) const {
+  return with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) {
+    return launch_and_record(kernel, grid, &form, form.signal, watchers);
+  });
+}
+
+void Kernels::launch(void* kernel, Grid grid, void* job, bool has_gate) const {
   if (grid.width == 0 || grid.height == 0) return;
-  void* argument = const_cast<void*>(job);
   const Context::Scope scope(*context_);
+  void* stream = has_gate ? RevocableLaunch::in(*context_)->stream() : context_->stream();
   GPURUN_CUDA(cuLaunchKernel, static_cast<CUfunction>(kernel), grid.width, grid.height, grid.depth, threads, 1, 1, 0,
-              stream_of(*context_), &argument, nullptr);
+              static_cast<CUstream>(stream), &job, nullptr);
 }
 
-Event Kernels::launch_and_record(void* kernel, Grid grid, const void* job, Signal& signal, Watchers watchers) const {
+Event Kernels::launch_and_record(void* kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const {
   const int64_t blocks = int64_t{grid.width} * grid.height * grid.depth;
   const bool signals = blocks > 0 && blocks <= most_signalling_blocks;
   if (blocks > 0 && !signals && watchers == Watchers::this_process) {

@@ -14,7 +14,7 @@ __device__ void for_each_index(int64_t count, int64_t block, int64_t blocks, Bod
   for (int64_t index = block * blockDim.x + threadIdx.x; index < count; index += blocks * blockDim.x) body(index, at);
 }
 
-// A context's kernels run one after another, so they can share it.
+// The kernels on a context's stream run one after another, so they can share it.
 __device__ unsigned blocks_done;
 
 __device__ void give(const Signal& signal) {
@@ -24,10 +24,27 @@ __device__ void give(const Signal& signal) {
   const unsigned others = gridDim.x * gridDim.y - 1;
   if (others != 0) {
     __threadfence();
-    if (atomicInc(&blocks_done, others) != others) return;
+    unsigned* done = signal.gate != 0 ? &reinterpret_cast<Gate*>(signal.gate)->blocks_done : &blocks_done;
+    if (atomicInc(done, others) != others) return;
   }
   __threadfence_system();
   *reinterpret_cast<volatile uint32_t*>(signal.flag) = signal.ticket;
+}
+
+__device__ bool may_run(const Signal& signal) {
+  if (signal.gate == 0) return true;
+  const auto fence = [] { __threadfence_system(); };
+  return __syncthreads_and(threadIdx.x != 0 || enter(*reinterpret_cast<Gate*>(signal.gate), signal.ticket, fence)) != 0;
+}
+
+__device__ int64_t own_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ int64_t all_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+template <class Value>
+__device__ void sum(const SumJob& job) {
+  Direct at;
+  if (may_run(job.signal)) sum_each<Value>(job, own_thread(), all_threads(), at);
+  give(job.signal);
 }
 
 }  // namespace
@@ -38,21 +55,25 @@ extern "C" __global__ void gpurun_pack(const __grid_constant__ PackJob job) {
 
 extern "C" __global__ void gpurun_reduce(const __grid_constant__ ReduceJob job) {
   Direct at;
-  reduce_each(job, int64_t{blockIdx.x} * blockDim.x + threadIdx.x, int64_t{gridDim.x} * blockDim.x, at);
+  if (may_run(job.signal)) reduce_each(job, own_thread(), all_threads(), at);
   give(job.signal);
 }
+
+extern "C" __global__ void gpurun_sum_floats(const __grid_constant__ SumJob job) { sum<float>(job); }
+extern "C" __global__ void gpurun_sum_doubles(const __grid_constant__ SumJob job) { sum<double>(job); }
 
 extern "C" __global__ void gpurun_copy(const __grid_constant__ CopyJob job) {
   const int copy = job.side_by_side ? blockIdx.x : blockIdx.y;
   const int shift = __ffs(unit_of(job, copy)) - 1;
-  for_each_index(job.bytes[copy] >> shift, job.side_by_side ? blockIdx.y : blockIdx.x,
+  for_each_index(may_run(job.signal) ? job.bytes[copy] >> shift : 0, job.side_by_side ? blockIdx.y : blockIdx.x,
                  job.side_by_side ? gridDim.y : gridDim.x,
                  [&](int64_t index, Direct& at) { copy_one(job, copy, index << shift, at); });
   give(job.signal);
 }
 
 extern "C" __global__ void gpurun_copy_lone(const __grid_constant__ LoneCopyJob job) {
-  for_each_index(job.units, blockIdx.x, gridDim.x, [&](int64_t index, Direct& at) { copy_one(job, index, at); });
+  for_each_index(may_run(job.signal) ? job.units : 0, blockIdx.x, gridDim.x,
+                 [&](int64_t index, Direct& at) { copy_one(job, index, at); });
   give(job.signal);
 }
 

@@ -18,6 +18,7 @@ cuda_sources = files(
   'kernels.cpp',
   'peer_check.cpp',
   'pinned_pool.cpp',
+  'revocable_launch.cpp',
 )
 cuda_sources += custom_target(
   input: ['embed.py', kernel_image],

@@ -23,7 +23,7 @@
 ///   FAKE_CUDA_STRICT_IPC  if set, freeing memory that another process has open ends the process
 ///   FAKE_CUDA_OWN_IPC     if set, a process may open its own memory, so that threads can stand for ranks
 ///
-/// A program makes single calls fail with fake_cuda_fail.
+/// A program makes single calls fail with fake_cuda_fail. Its kernel fill_gpu keeps all others from starting.
 
 struct CUstream_st {
   /// False if it cannot be done yet.
@@ -51,6 +51,8 @@ struct CUctx_st {
   int references;
   CUstream_st default_stream;
   std::vector<CUstream> streams;
+  /// No kernel starts while this word is zero.
+  uint32_t* is_full_until = nullptr;
 };
 
 namespace fakes {
@@ -109,6 +111,7 @@ void free_allocations_of(CUcontext context);
 
 CUstream resolve(CUstream stream);
 CUresult enqueue(CUstream stream, std::function<void()> work);
+void enqueue_kernel(CUstream stream, std::function<void()> work);
 void synchronise(CUstream stream);
 /// Waits for all streams, and keeps other threads out meanwhile.
 void drain(CUcontext context);

@@ -67,6 +67,13 @@ CUresult fakes::enqueue(CUstream stream, std::function<void()> work) {
   return CUDA_SUCCESS;
 }
 
+void fakes::enqueue_kernel(CUstream stream, std::function<void()> work) {
+  push(resolve(stream), [context = current_context()] {
+    return context->is_full_until == nullptr || std::atomic_ref(*context->is_full_until) != 0;
+  });
+  enqueue(stream, std::move(work));
+}
+
 void fakes::synchronise(CUstream stream) {
   stream = resolve(stream);
   for (const uint64_t steps = stream->steps_given(); !advance(stream, steps);) {

@@ -62,13 +62,36 @@ void run(const LoneCopyJob& job) {
   for_each_index(job.units, [&](int64_t index, KernelMemory& at) { copy_one(job, index, at); });
 }
 
+template <class Value>
+struct SumOf : SumJob {};
+
+template <class Value>
+void run(const SumOf<Value>& job) {
+  KernelMemory at;
+  sum_each<Value>(job, 0, 1, at);
+}
+
+bool may_run(const Signal& signal) {
+  return signal.gate == 0 || enter(*reinterpret_cast<Gate*>(reach(signal.gate, sizeof(Gate))), signal.ticket, [] {});
+}
+
 template <class Job>
 void host_twin(const void* argument, CUstream stream) {
   const Job& job = *static_cast<const Job*>(argument);
-  enqueue(stream, [job] { run(job); });
   if constexpr (requires { job.signal; }) {
+    enqueue_kernel(stream, [job] {
+      if (may_run(job.signal)) run(job);
+    });
     if (job.signal.flag != 0) give_signal(stream, job.signal.flag, job.signal.ticket);
+  } else {
+    enqueue_kernel(stream, [job] { run(job); });
   }
+}
+
+void fill_gpu(const void* argument, CUstream stream) {
+  const CUdeviceptr flag = *static_cast<const CUdeviceptr*>(argument);
+  current_context()->is_full_until = reinterpret_cast<uint32_t*>(reach(flag, sizeof(uint32_t)));
+  enqueue_kernel(stream, [context = current_context()] { context->is_full_until = nullptr; });
 }
 
 }  // namespace
@@ -132,9 +155,14 @@ CUresult cuModuleLoadData(CUmodule* module, const void*) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static auto& twins = *new std::map<std::string, CUfunc_st>{
-      {"gpurun_pack", {host_twin<PackJob>}},      {"gpurun_reduce", {host_twin<ReduceJob>}},
-      {"gpurun_copy", {host_twin<CopyJob>}},      {"gpurun_copy_lone", {host_twin<LoneCopyJob>}},
+      {"gpurun_pack", {host_twin<PackJob>}},
+      {"gpurun_reduce", {host_twin<ReduceJob>}},
+      {"gpurun_copy", {host_twin<CopyJob>}},
+      {"gpurun_copy_lone", {host_twin<LoneCopyJob>}},
       {"gpurun_copy_long", {host_twin<CopyJob>}},
+      {"gpurun_sum_floats", {host_twin<SumOf<float>>}},
+      {"gpurun_sum_doubles", {host_twin<SumOf<double>>}},
+      {"fill_gpu", {fill_gpu}},
   };
   return call_in_context(__func__, [&] {
     if (!twins.contains(name)) return CUDA_ERROR_NOT_FOUND;

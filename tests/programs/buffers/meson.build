@@ -51,6 +51,7 @@ foreach abi, mpi_dep : abi_deps
       'scenarios/progress.cpp',
       'scenarios/requests.cpp',
       'scenarios/rooted.cpp',
+      'scenarios/small_collectives.cpp',
       'scenarios/windows.cpp',
       'scenarios/zero_copy.cpp',
     ),
