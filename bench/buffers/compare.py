@@ -7,9 +7,10 @@ import shlex
 import signal
 import sys
 from itertools import product
+from math import inf
 from pathlib import Path
 
-from cells import CALLS, COLLECTIVES, FUSED, MEMORIES, SIDES, SIZES, Cell
+from cells import CALLS, COLLECTIVES, FUSED, MEMORIES, SIDES, SIZES, TARGET, Cell, microseconds
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from peer_runs import BUILD, WITH_UCC, environment, output_of
@@ -54,6 +55,25 @@ class Side:
         return {cell: found.get(str(cell), "failed") for cell in cells}
 
 
+def measure(sides: dict[str, Side], cells: list[Cell], ranks: int, env: dict[str, str]) -> dict[str, dict[Cell, str]]:
+    """A cell that misses the target is run twice more on all sides, and each side's median counts."""
+
+    def run(chosen: list[Cell], layer: dict[str, str]) -> dict[str, dict[Cell, str]]:
+        return {name: side.measure(chosen, ranks, env | layer) for name, side in sides.items()}
+
+    def best(cell: Cell, *names: str) -> float:
+        return float(min(microseconds(found.get(name, {}).get(cell, "")) for name in names))
+
+    found = run(cells, {})
+    missed = [cell for cell in cells if inf > best(cell, "gpurun") > TARGET * best(cell, "peer", "peer_ucc")]
+    runs = [found, *(run(missed, {"MATRIX_SLOW_REPEATS": "8"}) for _ in range(2))]
+    for name, cell in product(sides, missed):
+        times = sorted((each[name].get(cell, "") for each in runs), key=microseconds)
+        # A failure of gpurun's must show.
+        found[name][cell] = times[-1] if microseconds(times[-1]) == inf and "peer" not in name else times[1]
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, help="the CUDA-aware Open MPI's mpirun, with its options")
@@ -81,7 +101,7 @@ def main() -> None:
     for mps in options.mps:
         with environment(mps == "yes") as env:
             for ranks in options.ranks:
-                found = [sides[name].measure(cells, ranks, env) for name in options.sides]
+                found = measure({name: sides[name] for name in options.sides}, cells, ranks, env).values()
                 table.writerows([mps, ranks, *cell, *(times.get(cell, "") for times in found)] for cell in cells)
                 sys.stdout.flush()
 

@@ -9,9 +9,7 @@ from math import inf, log2, nan
 from pathlib import Path
 from statistics import geometric_mean
 
-from cells import CALLS, MEMORIES, SIZES, Cell
-
-TARGET = 1.1
+from cells import CALLS, MEMORIES, SIZES, TARGET, Cell, microseconds
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,6 @@ def size_text(size: int) -> str:
 
 
 def read(path: Path) -> list[Result]:
-    def time(row: dict[str, str], side: str) -> float:
-        return inf if row.get(side, "") in ("", "failed", "wrong") else float(row[side])
-
     results = []
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
@@ -46,10 +41,9 @@ def read(path: Path) -> list[Result]:
             if {row["gpurun"], row.get("own_share")} & {"failed", "wrong"}:
                 raise SystemExit(f"gpurun has no right result for {cell} on {row['ranks']} ranks")
             column = f"{row['ranks']} ranks" + ", MPS" * (row["mps"] == "yes")
-            own = time(row, "own_share" if row.get("own_share") else "gpurun")
-            results.append(
-                Result(column, cell, time(row, "gpurun"), own, min(time(row, "peer"), time(row, "peer_ucc")))
-            )
+            own = microseconds(row.get("own_share") or row["gpurun"])
+            peer = min(microseconds(row.get(side, "")) for side in ("peer", "peer_ucc"))
+            results.append(Result(column, cell, microseconds(row["gpurun"]), own, peer))
     return [result for result in results if result.peer < inf]
 
 
