@@ -106,11 +106,14 @@ class Site:
         line = re.sub(r"\bAPP\b", lambda _: f"{self.folder}/where {next(programs)}", line)
         command = [*self.cluster.on("alpha"), "env", "-C", self.folder, "sh", "-c", line]
         written = self.folder / "ranks"
-        try:
-            result = run(command, *self.layers, timeout=20)
-        except AssertionError:
-            # Now and then, Open MPI's launchers hang by themselves when their ranks end at once.
-            written.unlink(missing_ok=True)
+        for _ in range(2):
+            try:
+                result = run(command, *self.layers, timeout=20)
+                break
+            except AssertionError:
+                # Now and then, Open MPI's launchers hang by themselves when their ranks end at once.
+                written.unlink(missing_ok=True)
+        else:
             result = run(command, *self.layers)
         rows = [row.split() for row in written.read_text().splitlines()] if written.exists() else []
         written.unlink(missing_ok=True)
