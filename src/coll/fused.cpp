@@ -21,27 +21,19 @@ constexpr auto roots_patience = 10us;
 // A kernel that took longer than this has waited for its turn.
 constexpr auto slower_than_copies = 100us;
 
-template <class Test>
-bool any_member(const Team& team, const Call& call, Test test) {
-  for (int rank = 0; rank < call.size; ++rank) {
-    if (test(team.buffers_of(rank))) return true;
-  }
-  return false;
-}
-
 /// Whether a member would overwrite its operand while others, who each work for themselves, still read it.
 bool overwrites_operand(const Team& team, const Call& call) {
   const auto is_in_place = [](const BufferDescriptor& each) {
     return !each.is_copy && each.send.address == each.receive.address;
   };
-  return call.kind == Kind::allreduce && FusedKernel::each_fetches(team, call) && any_member(team, call, is_in_place);
+  return call.kind == Kind::allreduce && FusedKernel::each_fetches(team, call) && team.any_buffers(is_in_place);
 }
 
 /// Only where the plan that takes its place has no kernels, or each call would wait for more turns than the last.
 bool may_wait_for_a_turn(const Team& team, const Call& call) {
   const bool sends_blocks = call.kind == Kind::alltoall || call.kind == Kind::reduce_scatter;
   return core::is_not_worth_a_turn(call.receives[0].bytes() * (sends_blocks ? call.size - 1 : 1), device::options()) &&
-         any_member(team, call, [](const BufferDescriptor& each) { return each.takes_turns; });
+         team.any_buffers([](const BufferDescriptor& each) { return each.takes_turns; });
 }
 
 bool must_keep_bits(const Call& call, bool is_small) {
@@ -109,11 +101,10 @@ Answer Fused::decide(const Group& group, const Call& call, bool is_small, Answer
     if (own == Answer::no) return own;
     shm::prefetch(team.buffers_of(rank));
   }
-  const auto any = [&](auto test) { return any_member(team, call, test); };
-  const bool spans_gpus = any([&](const auto& each) { return each.target.gpu != leaders.target.gpu; });
-  if (any([&](const auto& each) { return each.block_bytes != leaders.block_bytes; })) return Answer::no;
+  const bool spans_gpus = team.any_buffers([&](const auto& each) { return each.target.gpu != leaders.target.gpu; });
+  if (team.any_buffers([&](const auto& each) { return each.block_bytes != leaders.block_bytes; })) return Answer::no;
   if (is_small) return spans_gpus || team.buffers_of(0).wants_own_share ? Answer::no : own;
-  const bool is_untestable = spans_gpus && any([](const auto& each) { return each.target.seed == 0; });
+  const bool is_untestable = spans_gpus && team.any_buffers([](const auto& each) { return each.target.seed == 0; });
   if (is_untestable || overwrites_operand(team, call)) return Answer::no;
   return may_wait_for_a_turn(team, call) && turn_pause_.holds() ? Answer::no : own;
 }

@@ -6,9 +6,7 @@
 namespace gpurun::coll {
 
 bool FusedKernel::each_fetches(const Team& team, const Call& call) {
-  bool has_copy = false;
-  for (int rank = 0; rank < call.size; ++rank) has_copy = has_copy || team.buffers_of(rank).is_copy;
-  return has_copy || call.kind == Kind::reduce_scatter;
+  return call.kind == Kind::reduce_scatter || team.any_buffers([](const auto& each) { return each.is_copy; });
 }
 
 FusedKernel::FusedKernel(const Team& team, const Call& call, bool is_revocable)

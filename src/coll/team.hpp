@@ -59,6 +59,13 @@ class Team {
   [[nodiscard]] const shm::BufferDescriptor& buffers_of(int rank) const {
     return node_.heap().get<shm::BufferDescriptor>(block_.slots()[rank].buffers);
   }
+  template <class Test>
+  [[nodiscard]] bool any_buffers(Test test) const {
+    for (int rank = 0; rank < block_.size; ++rank) {
+      if (test(buffers_of(rank))) return true;
+    }
+    return false;
+  }
 
   /// Returns once all have come. False for all if one of them does not poll: it is then the MPI's.
   bool barrier(bool polls, Idle idle);

@@ -76,7 +76,7 @@ void wait_for_task_in(Operation& operation, std::shared_ptr<core::Task> task) {
 /// One call, until it is known who does it.
 class Decision {
  public:
-  Decision(const Collective& arguments, bool is_blocking) : arguments_(arguments) {
+  Decision(const Collective& arguments, bool is_blocking) : arguments_(arguments), is_blocking_(is_blocking) {
     if (session.node == nullptr) return;
     const Exclusive exclusive;
     named_ = runtime.communicators.find(arguments.comm);
@@ -93,14 +93,14 @@ class Decision {
   [[nodiscard]] bool has_team() const { return team_ != nullptr; }
 
   /// True if the call stays within the node, which is then so for all members.
-  bool is_for_node(bool is_blocking) {
+  bool is_for_node() {
     if (!has_team()) return false;
     const bool may_claim = !device::surely_no_driver() &&
                            leans_to_device(arguments_, named_->own_rank(), named_->size()) && !members().empty();
     if (is_small_) {
       may_claim ? try_small() : team_->pass_unclaimed();
     } else {
-      shared_ = may_claim ? claim(is_blocking) : team_->pass();
+      shared_ = may_claim ? claim() : team_->pass();
       if (shared_ && !may_claim) describe_or_fail();
     }
     return is_done_ || shared_ != nullptr;
@@ -167,7 +167,7 @@ class Decision {
     return named_->node_members();
   }
 
-  [[gnu::noinline]] shm::JoinedCall claim(bool is_blocking) {
+  [[gnu::noinline]] shm::JoinedCall claim() {
     try {
       call_ = describe(arguments_, named_->own_rank(), named_->size());
     } catch (const std::exception&) {
@@ -177,10 +177,10 @@ class Decision {
     }
     if (!call_) return team_->pass();
     const bool spans = spans_gpus(*call_);
-    if (is_blocking && arguments_.is_uniform && coll::Fused::suits(*call_, spans) && fuse() == coll::Answer::yes)
+    if (is_blocking_ && arguments_.is_uniform && coll::Fused::suits(*call_, spans) && fuse() == coll::Answer::yes)
       return nullptr;
     // The MPI would give other bits, so with mixed memory it must not matter who comes first.
-    if (is_blocking && is_reduction(call_->kind) && call_->reduction.depends_on_order()) {
+    if (is_blocking_ && is_reduction(call_->kind) && call_->reduction.depends_on_order()) {
       Waiter waiter;
       team_->wait_for_all([&] { waiter.idle(); });
     }
@@ -216,6 +216,7 @@ class Decision {
   }
 
   const Collective& arguments_;
+  bool is_blocking_;
   Communicator* named_ = nullptr;
   coll::Team* team_ = nullptr;
   bool is_small_ = false;
@@ -243,7 +244,7 @@ MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm) {
 int run_collective(const Collective& arguments, Trust trust, const StagedCall& staged) {
   if (session.agrees && run_by_agreement(arguments, trust)) return reaping(MPI_SUCCESS);
   Decision decision(arguments, true);
-  if (decision.is_for_node(true)) return decision.run();
+  if (decision.is_for_node()) return decision.run();
   const auto is_on_host = [](const Collective::Side& side) {
     return side.buffer == MPI_IN_PLACE || (side.count >= 0 && surely_on_host({side.buffer, side.count, side.type}));
   };
@@ -261,7 +262,7 @@ int start_collective(const Collective& arguments, MPI_Request* request, const St
     return MPI_SUCCESS;
   }
   Decision decision(arguments, false);
-  if (request != nullptr && decision.is_for_node(false)) return decision.start(request);
+  if (request != nullptr && decision.is_for_node()) return decision.start(request);
   decision.blame();
   return decision.leave_to_mpi(
       [&] { return run_with_request(arguments.comm, Operation::Role::collective, request, staged); });
