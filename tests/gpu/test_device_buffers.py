@@ -126,6 +126,8 @@ def test_windows_with_public_copies(mpi):
 def test_paths_between_nodes(mpi):
     # With its own paths off, each rank is a node.
     scenarios(mpi, FAR_MESSAGE_SCENARIOS, WITHOUT_THE_NODE)
+    small_pool = {"GPURUN_BUFFERS_POOL_LIMIT": "16MiB"}
+    scenarios(mpi, ["a_nonblocking_send_beyond_the_pool_returns_alone"], WITHOUT_THE_NODE, small_pool)
     scenarios(mpi, ["threads_carry_collectives_after_a_barrier", "every_collective"], WITHOUT_THE_NODE, ranks=3)
     differential(mpi, 3, 800000, PROGRAMS_A_RUN // 3, WITHOUT_THE_NODE, SMALL_PIECES, words=["no-windows"])
 

@@ -45,6 +45,19 @@ def test_a_huge_call_takes_a_few_buffers(call, most):
     assert 0 < figure("pinned", scenarios(OPENMPI, names, fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB"))) < most
 
 
+@pytest.mark.parametrize(("what", "sent"), [("takes_a_few_buffers", 40 * LARGE), ("returns_alone", 20 * LARGE)])
+def test_a_nonblocking_send_beyond_the_pool(mpi, what, sent, report):
+    layers = fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB"), {"GPURUN_BUFFERS_POOL_LIMIT": "16MiB"}
+    scenarios(mpi, [f"a_nonblocking_send_beyond_the_pool_{what}"], *layers, flags=[f"--report={report}"])
+    assert bytes_between_nodes(report)["pipelined"] == sent
+
+
+def test_random_programs_with_a_small_pool(mpi, report):
+    layers = fake_gpus(), WITHOUT_THE_NODE, pieces_of("4KiB"), {"FAKE_CUDA_LATE": 1, "GPURUN_BUFFERS_POOL_LIMIT": 0}
+    differential(mpi, 3, 9500, 120, *layers, words=["messages"], flags=[f"--report={report}"])
+    assert bytes_between_nodes(report)["staged"] > 0
+
+
 def test_each_start_of_a_persistent_send_takes_its_own_path(mpi, report):
     layers = fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB")
     scenarios(mpi, ["persistent_sends_go_in_pieces"], *layers, flags=[f"--report={report}"])

@@ -1,11 +1,16 @@
 // Messages that cross between nodes in pieces, from rank 0 to rank 1. Each scenario has tags of its own, since an empty
 // message ends the pipelining of its tag.
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <array>
+#include <fstream>
 #include <future>
 #include <optional>
 #include <thread>
 
 #include "programs/buffers/scenarios/endless_kernel.hpp"
+#include "programs/buffers/scenarios/shared_stage.hpp"
 
 namespace {
 
@@ -177,6 +182,44 @@ SCENARIO(a_huge_exchange_takes_a_few_buffers) {
   });
   EXPECT(in.count_from(1 - rank));
   print_most_pinned();
+}
+
+// Run this and the next with a small buffers.pool_limit. The sender's address space has no room for the message.
+SCENARIO(a_nonblocking_send_beyond_the_pool_takes_a_few_buffers) {
+  const Ints ints(40 * large, rank == 0 ? 7 : -1);
+  MPI_Request request = rank == 1 ? start_receiving(ints, 112) : MPI_REQUEST_NULL;
+  MPI_Barrier(MPI_COMM_WORLD);
+  const auto send_within_limit = [&] {
+    rlimit before{};
+    getrlimit(RLIMIT_AS, &before);
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlimit tight{pages * getpagesize() + ints.size() * 3 / 4, before.rlim_max};
+    EXPECT(setrlimit(RLIMIT_AS, &tight) == 0);
+    MPI_Isend(ints.data(), ints.count(), MPI_INT, 1, 112, MPI_COMM_WORLD, &request);
+    setrlimit(RLIMIT_AS, &before);
+  };
+  if (rank == 0) slowly(send_within_limit);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(ints.count_from(7));
+}
+
+// The receiver accepts in a test, and then computes until the send has returned.
+SCENARIO(a_nonblocking_send_beyond_the_pool_returns_alone) {
+  SharedStage stage;
+  const Ints ints(20 * large, rank == 0 ? 7 : -1);
+  MPI_Request request = rank == 1 ? start_receiving(ints, 113) : MPI_REQUEST_NULL;
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 0) {
+    slowly([&] { MPI_Isend(ints.data(), ints.count(), MPI_INT, 1, 113, MPI_COMM_WORLD, &request); });
+    stage.reach(1);
+  }
+  int complete = 0;
+  for (const double end = MPI_Wtime() + 0.1; rank == 1 && MPI_Wtime() < end;)
+    MPI_Test(&request, &complete, MPI_STATUS_IGNORE);
+  stage.compute_until(1);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(ints.count_from(7));
 }
 
 // The second start finds no receiver and goes whole. The last is freed before its end.
