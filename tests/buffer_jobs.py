@@ -83,6 +83,7 @@ PROGRESS_SCENARIOS = [
     "first_messages_beside_an_endless_kernel",  # With LINKED_DRIVER, no kernel of gpurun's has been loaded yet.
     "tests_return_while_the_senders_default_stream_is_busy",
     "tests_return_while_the_receivers_default_stream_is_busy",
+    "a_burst_arrives_before_its_senders_next_kernel_ends",
     "graphs_are_captured_in_another_thread",
     "collective_in_a_huge_allocation_beside_an_endless_kernel",
     "collectives_inside_pools",

@@ -1,6 +1,7 @@
 #include "coll/fused_buffers.hpp"
 
 #include "core/copies.hpp"
+#include "core/default_stream.hpp"
 #include "core/traffic.hpp"
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
@@ -84,10 +85,10 @@ Answer FusedBuffers::describe(shm::BufferDescriptor& buffers) try {
 bool FusedBuffers::make_ready() try {
   if (is_ready_) return true;
   const Region& own = call_.receives[0];
-  device::FinishFlag& flag = device::FinishFlag::of(*own.context);
-  const device::Event written = is_copy() ? copied_ : flag.record_default_stream(own.lowest());
+  const device::Event written =
+      is_copy() ? copied_ : device::FinishFlag::of(*own.context).record_default_stream(own.lowest());
   written.wait();
-  if (written.context() == nullptr && !shm::Node::time_sliced(*own.context)) flag.quicken_questions();
+  if (written.context() == nullptr) core::note_idle_default_stream(*own.context);
   return is_ready_ = true;
 } catch (const device::DriverError&) {
   return false;

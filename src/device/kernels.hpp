@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/event.hpp"
+#include "device/kernel.hpp"
 #include "device/reduction.hpp"
 
 namespace gpurun::device {
@@ -24,30 +25,34 @@ class Kernels {
   [[nodiscard]] Event submit(CopyJob& job, Watchers watchers) const;
 
  private:
-  struct Grid {
-    unsigned width;
-    unsigned height = 1;
-    unsigned depth = 1;
+  /// Those whose jobs may have a gate.
+  struct Signalling {
+    explicit Signalling(void* module);
+
+    Kernel reduce;
+    Kernel sum_floats;
+    Kernel sum_doubles;
+    Kernel copy;
+    Kernel copy_short;
+    Kernel copy_lone;
   };
 
-  explicit Kernels(const Context& context);
+  Kernels(const Context& context, void* module);
+  [[nodiscard]] const Signalling& set_for(const Signal& signal) const { return signal.gate != 0 ? gated_ : ungated_; }
   static Grid grid_for(int64_t indexes);
   /// Both call `use(kernel, grid, job)` with the quickest kernel for the job, and the job in that kernel's form.
   template <class Use>
   auto with_kernel_for(ReduceJob& job, Use use) const;
   template <class Use>
   auto with_kernel_for(CopyJob& job, Use use) const;
-  void launch(void* kernel, Grid grid, void* job, bool has_gate = false) const;
-  Event launch_and_record(void* kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const;
+  void launch(const Kernel& kernel, Grid grid, void* job, bool has_gate = false) const;
+  Event launch_and_record(const Kernel& kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const;
 
   const Context* context_;
-  void* pack_ = nullptr;
-  void* reduce_ = nullptr;
-  void* sum_floats_ = nullptr;
-  void* sum_doubles_ = nullptr;
-  void* copy_ = nullptr;
-  void* copy_lone_ = nullptr;
-  void* copy_long_ = nullptr;
+  Kernel pack_;
+  Kernel copy_long_;
+  Signalling ungated_;
+  Signalling gated_;
 };
 
 }  // namespace gpurun::device

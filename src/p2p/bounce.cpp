@@ -17,9 +17,11 @@ std::optional<Placement> place_in_bounce_buffer(Sender& sender, const Outgoing& 
   if (!buffer) return std::nullopt;
   device::Export exported = *buffer;
   sender.node.ipc_cache.admit(exported, shm::IpcCache::Owner::gpurun);
+  core::traffic::add(core::traffic::Path::bounce, payload.bytes());
+  if (!message.is_blocking && sender.held.takes(payload))
+    return Placement{shm::Descriptor::State::held, 0, exported, {}, buffer};
   core::Copies copies;
   copies.pack(payload, {buffer->address, payload.context}, payload.bytes());
-  core::traffic::add(core::traffic::Path::bounce, payload.bytes());
   return Placement{shm::Descriptor::State::on_gpu, 0, exported, copies.submit(device::Watchers::node).front(), buffer};
 }
 

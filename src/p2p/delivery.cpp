@@ -26,7 +26,9 @@ Delivery::Delivery(shm::Node& node, pipeline::Engine& engine, Arrival arrival, c
 bool Delivery::start(Copies& copies) {
   const State state = descriptor_.state;
   if (pieces_ || (state == State::on_gpu && descriptor_.is_pipelined)) return read_pieces();
-  if (state == State::preparing || state == State::revoked || state == State::being_moved) return false;
+  if (state == State::held) remind_sender();
+  if (state == State::preparing || state == State::held || state == State::revoked || state == State::being_moved)
+    return false;
   const device::Fence written = descriptor_.written;
   const bool is_there = state != State::failed && node_.has_passed(written);
   if (state == State::failed || (!is_there && node_.has_failed(written))) {
@@ -44,6 +46,14 @@ bool Delivery::start(Copies& copies) {
     copies.unpack(region_, Packed::host(block.memory.get()), bytes_);
   }
   return true;
+}
+
+void Delivery::remind_sender() {
+  const auto now = HeldCopies::Clock::now();
+  if (!reminded_) reminded_ = now;
+  if (now - *reminded_ < 2 * HeldCopies::longest_gap) return;
+  reminded_ = now;
+  ProgressThread::wake(sender_);
 }
 
 bool Delivery::read_pieces() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/task.hpp"
+#include "p2p/held_copies.hpp"
 #include "p2p/inbox.hpp"
 #include "pipeline/engine.hpp"
 
@@ -23,6 +24,7 @@ class Delivery : public core::Task {
   /// False if the payload is to come through host memory after all.
   bool pull(core::Copies& copies);
   bool open();
+  void remind_sender();
   /// False until all pieces have arrived.
   bool read_pieces();
   void read_spilled();
@@ -38,6 +40,7 @@ class Delivery : public core::Task {
   /// Whose stream does the copy, if any.
   device::Context* context_;
   bool reads_eager_pool_ = false;
+  std::optional<HeldCopies::Clock::time_point> reminded_;
   device::Mapping source_;
   std::shared_ptr<pipeline::Schedule> pieces_;
 };

@@ -13,9 +13,12 @@ std::optional<Placement> place_eager(Sender& sender, const Outgoing& message) {
   core::slow_paths::note_copy(bytes);
   core::Copies copies;
   copies.pack(payload, core::Packed::host(block->memory.get()), bytes);
-  // A blocking send sees its copy end, and tells the receiver itself.
+  // A blocking call sees its copy end, and tells the receiver itself.
   const device::Event written =
-      copies.submit(message.is_blocking ? device::Watchers::this_process : device::Watchers::node).front();
+      copies
+          .submit(message.is_blocking || message.is_in_exchange ? device::Watchers::this_process
+                                                                : device::Watchers::node)
+          .front();
   core::traffic::add(core::traffic::Path::shared_memory, bytes);
   return Placement{shm::Descriptor::State::in_eager_pool, block->place.offset, {}, written, block->memory};
 }

@@ -1,6 +1,7 @@
 #include "p2p/outbox.hpp"
 
 #include "base/log.hpp"
+#include "core/default_stream.hpp"
 #include "core/slow_paths.hpp"
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
@@ -53,12 +54,12 @@ int64_t Outbox::add_to_burst(int64_t bytes) {
   return std::max(burst_, last_burst_);
 }
 
-std::optional<Placement> Outbox::place(Outgoing message, bool is_in_exchange) {
+std::optional<Placement> Outbox::place(Outgoing message) {
   const core::Region& payload = message.payload;
   // The driver copies managed memory with kernels, so no path avoids its turns.
   const bool takes_turns = shm::Node::time_sliced(*payload.context) && !device::is_managed(payload.lowest());
   const core::Key key{payload.bytes(), message.is_blocking, takes_turns,
-                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0, is_in_exchange};
+                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0, message.is_in_exchange};
   for (const core::Rule& rule : rules_) {
     if (!rule.fits(key)) continue;
     if (rule.reason) blame(*rule.reason);
@@ -80,7 +81,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   const bool is_left_to_mpi = route.member == sender_.node.self() && is_blocking;
   if (is_left_to_mpi || self_.closed || !sender_.node.member(route.member).takes_messages) return std::nullopt;
   reclaim_slots();
-  auto placed = place({payload, route.member, is_blocking, false, std::move(layout_owner)}, is_in_exchange);
+  auto placed = place({payload, route.member, is_blocking, is_in_exchange, false, std::move(layout_owner)});
   if (!placed) return std::nullopt;
   const int slot = unused_.back();
   Descriptor& descriptor = self_.descriptors[slot];
@@ -92,6 +93,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   used_.push_back(slot);
   slots_[slot] = {route.member,    payload.context,           false,           is_on_gpu,
                   placed->written, std::move(placed->memory), placed->schedule};
+  slots_[slot].source = payload.lowest();
   sender_.progress_thread.note_source(
       slot, placed->schedule ? payload : core::stretch(placed->exported.address, payload.bytes(), payload.context));
   descriptor.envelope = {route.envelope.context_id, route.own_rank, route.envelope.tag};
@@ -103,6 +105,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   descriptor.is_pipelined = placed->schedule != nullptr;
   descriptor.exported = placed->exported;
   descriptor.started_slowly = false;
+  descriptor.has_failed.store(false, std::memory_order_relaxed);
   descriptor.read = {};
   descriptor.written.store(placed->written.fence(), std::memory_order_relaxed);
   descriptor.state.store(placed->written.has_fence() ? placed->state : State::preparing, std::memory_order_release);
@@ -116,17 +119,17 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
 void Outbox::hand_over(Transfer transfer) {
   Descriptor& descriptor = self_.descriptors[transfer];
   Slot& slot = slots_[transfer];
+  if (descriptor.state == State::held)
+    return sender_.held.add({&descriptor, slot.source, &slot.written}, *slot.context);
   if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
-    device::FinishFlag& flag = device::FinishFlag::of(*slot.context);
-    slot.written = flag.record_default_stream(descriptor.exported.address);
+    slot.written = device::FinishFlag::of(*slot.context).record_default_stream(slot.source);
     descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
     descriptor.state.store(State::on_gpu, std::memory_order_release);
-    if (slot.written.context() == nullptr && !shm::Node::time_sliced(*slot.context)) flag.quicken_questions();
+    if (slot.written.context() == nullptr) core::note_idle_default_stream(*slot.context);
   } catch (const device::DriverError& failure) {
     log::error(std::string("a message cannot be handed to its receiver: ") + failure.what());
-    slot.has_failed = true;
-    descriptor.state = State::failed;
+    descriptor.fail();
   }
 }
 
@@ -141,6 +144,8 @@ void Outbox::withdraw(Transfer transfer) {
 bool Outbox::waits_for_receiver(Transfer transfer) const {
   return slots_[transfer].is_read_on_gpu && self_.descriptors[transfer].bytes > sent_eagerly;
 }
+
+bool Outbox::waits_for_sender(Transfer transfer) const { return self_.descriptors[transfer].state == State::preparing; }
 
 bool Outbox::has_been_read(int slot) const {
   const Descriptor& descriptor = self_.descriptors[slot];
@@ -163,6 +168,7 @@ void Outbox::reclaim_slots() {
 }
 
 bool Outbox::is_released(Transfer transfer) {
+  end_burst();
   may_reclaim_ = true;
   Slot& slot = slots_[transfer];
   Descriptor& descriptor = self_.descriptors[transfer];
@@ -170,9 +176,10 @@ bool Outbox::is_released(Transfer transfer) {
     if (!slot.written.has_passed()) return false;
   } catch (const device::DriverError&) {
     slot.is_released = true;
-    if (descriptor.state == State::preparing) descriptor.state = State::failed;
+    if (descriptor.state == State::preparing) descriptor.fail();
     throw;
   }
+  slot.copied_memory.reset();
   if (descriptor.state == State::preparing) descriptor.state = State::in_eager_pool;
   const State state = descriptor.state;
   if (slot.pieces) {
@@ -180,10 +187,10 @@ bool Outbox::is_released(Transfer transfer) {
     if (slot.is_released) slot.pieces->check();
     return slot.is_released;
   }
-  const bool has_failed = slot.has_failed || state == State::failed;
-  if (slot.is_read_on_gpu && state != State::spilled && !has_failed && !has_been_read(transfer)) return false;
+  if (slot.is_read_on_gpu && state != State::spilled && state != State::failed && !has_been_read(transfer))
+    return false;
   slot.is_released = true;
-  if (has_failed) throw std::runtime_error("its payload could not be handed to the receiver");
+  if (descriptor.has_failed) throw std::runtime_error("its payload could not be handed to the receiver");
   if (slot.is_read_on_gpu && descriptor.bytes <= sent_eagerly && descriptor.started_slowly)
     sender_.credit.note_slow_start();
   return true;
@@ -227,8 +234,7 @@ void Outbox::revoke(int slot) {
     descriptor.state = State::revoked;
     return ProgressThread::wake(self_);
   }
-  // A bounce buffer is reused on the same stream, and so not before this copy.
-  slots_[slot].memory = std::move(placed->memory);
+  slots_[slot].copied_memory = std::exchange(slots_[slot].memory, std::move(placed->memory));
   slots_[slot].written = placed->written;
   slots_[slot].is_read_on_gpu = false;
   descriptor.offset = placed->offset;

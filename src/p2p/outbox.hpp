@@ -32,6 +32,12 @@ class Outbox {
   void withdraw(Transfer transfer);
   /// Whether the send may wait for its receiver to come, as an MPI's does with a large payload.
   [[nodiscard]] bool waits_for_receiver(Transfer transfer) const;
+  /// Whether its receiver gets nothing until `is_released` is asked, which then depends on no other rank.
+  [[nodiscard]] bool waits_for_sender(Transfer transfer) const;
+  /// Call it when the program waits or tests for anything.
+  void end_burst() {
+    if (sender_.held.has_burst() && !sender_.held.end_burst()) ProgressThread::wake(self_);
+  }
 
   /// True once. Throws once if the transfer has failed.
   bool is_released(Transfer transfer);
@@ -55,12 +61,14 @@ class Outbox {
     std::shared_ptr<const void> memory;
     std::shared_ptr<pipeline::Schedule> pieces;
     std::optional<Clock::time_point> deadline;
-    bool has_failed = false;
+    device::Address source = 0;
+    /// What the copy behind `written` reads.
+    std::shared_ptr<const void> copied_memory{};
   };
 
   /// Gives how many bytes the nonblocking sends that are started together are likely to have.
   int64_t add_to_burst(int64_t bytes);
-  std::optional<Placement> place(Outgoing message, bool is_in_exchange);
+  std::optional<Placement> place(Outgoing message);
   void reclaim_slots();
   [[nodiscard]] bool has_been_read(int slot) const;
   void revoke(int slot);

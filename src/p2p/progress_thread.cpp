@@ -36,6 +36,7 @@ void ProgressThread::wake(shm::Node::Member& member) { member.revocations.count_
 void ProgressThread::serve() {
   pthread_setname_np(pthread_self(), "gpurun-progress");
   for (uint32_t seen = self_.revocations.count(); !is_ending_; seen = self_.revocations.count()) {
+    held_.copy_if_overdue();
     for (int slot = 0; slot < shm::Node::descriptor_slots; ++slot) spill(slot);
     self_.revocations.wait_beyond(seen);
   }
@@ -58,7 +59,7 @@ void ProgressThread::spill(int slot) {
     descriptor.state = State::spilled;
   } catch (const std::exception& failure) {
     log::error(std::string("a message cannot be moved to host memory: ") + failure.what());
-    descriptor.state = State::failed;
+    descriptor.fail();
   }
 }
 

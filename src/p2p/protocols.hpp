@@ -16,7 +16,7 @@ namespace gpurun::p2p {
 
 /// What the protocols keep between messages.
 struct Sender {
-  Sender(shm::Node& joined, pipeline::Engine& shared) : node(joined), engine(shared), progress_thread(joined) {}
+  Sender(shm::Node& joined, pipeline::Engine& shared) : node(joined), engine(shared), progress_thread(joined, held) {}
 
   /// Whether `member` may be given GPU memory to read.
   bool can_share_gpu_memory_with(int member);
@@ -25,6 +25,7 @@ struct Sender {
 
   shm::Node& node;
   pipeline::Engine& engine;
+  HeldCopies held;
   ProgressThread progress_thread;
   Credit credit;
 };
@@ -33,6 +34,8 @@ struct Outgoing {
   const core::Region& payload;
   int member;
   bool is_blocking = false;
+  /// It is nonblocking, but its caller waits for it before returning.
+  bool is_in_exchange = false;
   bool takes_any_allocation = false;
   std::shared_ptr<const void> layout_owner{};
 };

@@ -122,6 +122,8 @@ bool describe_probed(Communicator& named, MPI_Status& status) {
 }
 
 void relieve_senders() {
+  if (session.bypass == nullptr) return;
+  session.bypass->outbox.end_burst();
   if (runtime.posted.empty()) return;
   p2p::Inbox& inbox = session.bypass->inbox;
   // Identifying takes arrivals out of the list. One that is passed over for that has its turn next time.

@@ -25,7 +25,8 @@ inline void patch(MPI_Status& status, const Operation& receive) {
   if (receive.delivered) set_bytes(status, *receive.delivered);
 }
 
-/// Starts to fetch the payloads that senders are waiting to be rid of, for any receive that has been posted.
+/// Starts to fetch the payloads that senders are waiting to be rid of, for any receive that has been posted. This
+/// rank's own held copies start too.
 void relieve_senders();
 
 /// True if a sender may come to wait for `relieve_senders`, so that this rank should poll and not block.

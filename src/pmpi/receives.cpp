@@ -121,6 +121,12 @@ void post_both(const Message& out, const Message& in, bool replace, bool blocks,
   }
 }
 
+bool waits_for_sender(MPI_Request sending) {
+  const Exclusive exclusive;
+  const Operation* operation = runtime.operations.find(sending);
+  return operation != nullptr && operation->transfer && session.bypass->outbox.waits_for_sender(*operation->transfer);
+}
+
 bool either_on_device(const Message& out, const Message& in) {
   return may_be_on_device(out.elements()) || may_be_on_device(in.elements());
 }
@@ -290,8 +296,10 @@ int exchange(const Message& out, const Message& in, bool replace, MPI_Status*& s
   MPI_Request sending{};
   MPI_Request receiving{};
   post_both(out, in, replace, true, sending, receiving);
+  const bool sends_first = waits_for_sender(sending);
+  int sent = sends_first ? wait(sending, MPI_STATUS_IGNORE) : MPI_SUCCESS;
   const int code = wait(receiving, status);
-  const int sent = wait(sending, MPI_STATUS_IGNORE);
+  if (!sends_first) sent = wait(sending, MPI_STATUS_IGNORE);
   return code != MPI_SUCCESS ? code : sent;
 }
 

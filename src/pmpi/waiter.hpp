@@ -19,7 +19,7 @@ class Waiter {
     const bool is_long = now - *since_ > spin_time;
     {
       const Exclusive exclusive;
-      if (session.bypass != nullptr) relieve_senders();
+      relieve_senders();
       runtime.tasks.advance();
       if (is_long) runtime.make_mpi_progress();
     }

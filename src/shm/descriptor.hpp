@@ -15,6 +15,8 @@ struct alignas(64) Descriptor {
     finished,
     /// The sender is finding out what the payload has to wait for, or waits for its copy to the eager pool.
     preparing,
+    /// Its copy to a bounce buffer is put off until more have come. The sender's progress thread makes it on request.
+    held,
     /// Its match message could not be sent.
     withdrawn,
     in_eager_pool,
@@ -27,7 +29,14 @@ struct alignas(64) Descriptor {
     failed,
   };
 
+  void fail() {
+    has_failed = true;
+    state = State::failed;
+  }
+
   std::atomic<State> state;
+  /// For the sender, since the receiver lets go of a failed one too.
+  std::atomic<bool> has_failed;
   /// As the receiver sees it.
   Envelope envelope;
   uint64_t sequence;

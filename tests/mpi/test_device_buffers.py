@@ -197,6 +197,24 @@ def test_ranks_that_lose_their_kernels_warn_once_with_the_cause(code, driver, ca
     assert warning.startswith("gpurun: warning: ") and cause in warning
 
 
+@pytest.mark.parametrize(
+    "driver",
+    [
+        {"FAKE_CUDA_VERSION": 12080, "FAKE_CUDA_FAIL": "cuGraphLaunch"},
+        {"FAKE_CUDA_FAIL": "cuGraphInstantiateWithFlags=2"},
+    ],
+    ids=["an older driver", "no memory for graphs"],
+)
+def test_kernels_run_without_graphs(driver, report):
+    scenarios(OPENMPI, ["collectives_change_memory"], fake_gpus(1), MPS, driver, flags=[f"--report={report}"])
+    assert bytes_by_path(report)["kernel"] > 0
+
+
+def test_kernels_are_graphs_on_a_new_driver():
+    failing = {"FAKE_CUDA_FAIL": "cuGraphLaunch"}
+    assert "cuGraphLaunch gave" in job(OPENMPI, 2, "scenarios", ["every_pair_of_ranks"], fake_gpus(2), failing).stderr
+
+
 def test_a_column_costs_its_own_size(tmp_path):
     report = tmp_path / "report.json"
     result = scenarios(OPENMPI, ["column_of_a_huge_matrix"], fake_gpus(), flags=[f"--report={report}"])

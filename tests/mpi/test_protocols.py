@@ -55,6 +55,7 @@ PATHS = {
     "first_messages_beside_an_endless_kernel": "ipc (shared_memory)",
     "tests_return_while_the_senders_default_stream_is_busy": "ipc bounce (shared_memory)",
     "tests_return_while_the_receivers_default_stream_is_busy": "ipc bounce (shared_memory)",
+    "a_burst_arrives_before_its_senders_next_kernel_ends": "ipc bounce (shared_memory)",
     "graphs_are_captured_in_another_thread": "ipc bounce kernel (shared_memory)",
     "collective_in_a_huge_allocation_beside_an_endless_kernel": "kernel",
     "collectives_inside_pools": "kernel bounce",

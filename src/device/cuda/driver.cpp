@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "base/loader.hpp"
 #include "base/log.hpp"
@@ -28,6 +29,8 @@ const Driver* look_up() {
 #define GPURUN_QUOTE(name) #name
 #define GPURUN_BIND(name) \
   if (!bind(library, GPURUN_QUOTE(name), table->name)) missing = #name;
+  GPURUN_GRAPH_FUNCTIONS(GPURUN_BIND)
+  table->has_graphs = std::exchange(missing, nullptr) == nullptr;
   GPURUN_DRIVER_FUNCTIONS(GPURUN_BIND)
   bind(library, "cuCtxGetId", table->cuCtxGetId);
   bind(library, "cuStreamWriteValue32_v2", table->write_in_stream);

@@ -47,10 +47,20 @@ namespace gpurun::device {
   X(cuStreamSynchronize)           \
   X(cuThreadExchangeStreamCaptureMode)
 
+#define GPURUN_GRAPH_FUNCTIONS(X)   \
+  X(cuGraphAddKernelNode)           \
+  X(cuGraphCreate)                  \
+  X(cuGraphExecKernelNodeSetParams) \
+  X(cuGraphInstantiateWithFlags)    \
+  X(cuGraphLaunch)
+
 struct Driver {
 #define GPURUN_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   GPURUN_DRIVER_FUNCTIONS(GPURUN_MEMBER)
+  GPURUN_GRAPH_FUNCTIONS(GPURUN_MEMBER)
 #undef GPURUN_MEMBER
+  /// False before CUDA 12, which lacks some of the last five.
+  bool has_graphs;
   /// Null before CUDA 12.
   CUresult (*cuCtxGetId)(CUcontext, unsigned long long*);
   /// Null before CUDA 11.7.

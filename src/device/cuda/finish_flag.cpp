@@ -74,10 +74,9 @@ Event FinishFlag::record_default_stream(Address memory) {
   });
 }
 
-void FinishFlag::quicken_questions() try {
-  constexpr int worth_a_flag = 8;
-  if (!options().wait_default_stream || questions_since_kernel_ < 0 || ++questions_since_kernel_ != worth_a_flag)
-    return;
+void FinishFlag::quicken_questions(bool takes_turns) try {
+  const int worth_a_flag = takes_turns ? 128 : 8;
+  if (!options().wait_default_stream || questions_since_kernel_ < 0 || ++questions_since_kernel_ < worth_a_flag) return;
   const Event written = record();
   // Or the next question would find the stream busy.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);

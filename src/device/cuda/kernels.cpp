@@ -17,7 +17,7 @@ extern "C" const unsigned char gpurun_kernel_image[];
 namespace gpurun::device {
 namespace {
 
-constexpr int64_t threads = 256;
+constexpr int64_t threads = Grid::threads_a_block;
 constexpr int64_t most_blocks = 1 << 20;
 constexpr unsigned tallest_grid = 65535;
 // Each block has to count itself done, which in a larger grid costs more than a signal from the stream.
@@ -58,23 +58,20 @@ std::string diagnose(const DriverError& failure, const Context& context) {
 
 }  // namespace
 
-Kernels::Kernels(const Context& context) : context_(&context) {
-  const Context::Scope scope(context);
-  CUmodule module{};
-  GPURUN_CUDA(cuModuleLoadData, &module, gpurun_kernel_image);
-  const auto find = [&](const char* name) {
-    CUfunction function{};
-    GPURUN_CUDA(cuModuleGetFunction, &function, module, name);
-    return function;
-  };
-  pack_ = find("gpurun_pack");
-  reduce_ = find("gpurun_reduce");
-  sum_floats_ = find("gpurun_sum_floats");
-  sum_doubles_ = find("gpurun_sum_doubles");
-  copy_ = find("gpurun_copy");
-  copy_lone_ = find("gpurun_copy_lone");
-  copy_long_ = find("gpurun_copy_long");
-}
+Kernels::Signalling::Signalling(void* module)
+    : reduce(module, "gpurun_reduce"),
+      sum_floats(module, "gpurun_sum_floats"),
+      sum_doubles(module, "gpurun_sum_doubles"),
+      copy(module, "gpurun_copy"),
+      copy_short(module, "gpurun_copy_short"),
+      copy_lone(module, "gpurun_copy_lone") {}
+
+Kernels::Kernels(const Context& context, void* module)
+    : context_(&context),
+      pack_(module, "gpurun_pack"),
+      copy_long_(module, "gpurun_copy_long"),
+      ungated_(module),
+      gated_(module) {}
 
 const Kernels* Kernels::in(const Context& context) {
   auto& [kernels, mutex, gate] = loadings.of(&context);
@@ -86,7 +83,10 @@ const Kernels* Kernels::in(const Context& context) {
     log::explain_once("kernels", "no kernels are used: buffers.kernels is off");
   } else {
     try {
-      kernels = new Kernels(context);
+      const Context::Scope scope(context);
+      CUmodule module{};
+      GPURUN_CUDA(cuModuleLoadData, &module, gpurun_kernel_image);
+      kernels = new Kernels(context, module);
     } catch (const DriverError& failure) {
       gate.note(failure);
       log::warning_once("kernels", fmt::format("gpurun's kernels do not load on GPU {} ({}), so collectives and "
@@ -99,7 +99,7 @@ const Kernels* Kernels::in(const Context& context) {
 
 const Kernels* Kernels::if_loaded(const Context& context) { return loadings.of(&context).kernels; }
 
-Kernels::Grid Kernels::grid_for(int64_t indexes) {
+Grid Kernels::grid_for(int64_t indexes) {
   return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
 }
 
@@ -107,15 +107,16 @@ template <class Use>
 auto Kernels::with_kernel_for(ReduceJob& job, Use use) const {
   // A reduction in place must be done wholly or not at all, and each block comes to the gate by itself.
   const Grid grid = job.signal.gate != 0 ? Grid{1} : grid_for(job.count);
+  const Signalling& set = set_for(job.signal);
   const auto [op, number] = job.reduction;
   if (op != Operator::sum || (number != Number::f32 && number != Number::f64) ||
       std::max(job.input_count, job.output_count) > SumJob::most_members) {
-    return use(reduce_, grid, job);
+    return use(set.reduce, grid, job);
   }
   SumJob sum{{}, {}, job.input_count, job.output_count, job.reduction, job.wide, job.count, job.signal};
   std::copy_n(job.inputs, job.input_count, sum.inputs);
   std::copy_n(job.outputs, job.output_count, sum.outputs);
-  return use(number == Number::f32 ? sum_floats_ : sum_doubles_, grid, sum);
+  return use(number == Number::f32 ? set.sum_floats : set.sum_doubles, grid, sum);
 }
 
 template <class Use>
@@ -130,43 +131,45 @@ auto Kernels::with_kernel_for(CopyJob& job, Use use) const {
   const auto copies = static_cast<unsigned>(job.copies);
   const bool is_long = are_wide && int64_t{blocks} * copies > most_signalling_blocks && blocks * threads >= units &&
                        job.signal.gate == 0;
+  const Signalling& set = set_for(job.signal);
   if (copies == 1 && !is_long) {
     LoneCopyJob lone{job.sources[0], job.destinations[0], units, unit_of(job, 0), job.signal};
-    return use(copy_lone_, Grid{blocks}, lone);
+    return use(set.copy_lone, Grid{blocks}, lone);
   }
-  if (!job.side_by_side) return use(is_long ? copy_long_ : copy_, Grid{blocks, copies}, job);
-  if (!is_long) return use(copy_, Grid{copies, std::min(blocks, tallest_grid)}, job);
+  if (copies > 1 && units <= threads / copies) return use(set.copy_short, Grid{1}, job);
+  if (!job.side_by_side) return use(is_long ? copy_long_ : set.copy, Grid{blocks, copies}, job);
+  if (!is_long) return use(set.copy, Grid{copies, std::min(blocks, tallest_grid)}, job);
   const unsigned layers = blocks / tallest_grid + 1;
   return use(copy_long_, Grid{copies, (blocks + layers - 1) / layers, layers}, job);
 }
 
 void Kernels::queue(PackJob job) const { launch(pack_, grid_for(job.units), &job); }
 void Kernels::queue(ReduceJob job) const {
-  with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
+  with_kernel_for(
+      job, [&](const Kernel& kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
 }
 void Kernels::queue(CopyJob job) const {
-  with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
+  with_kernel_for(
+      job, [&](const Kernel& kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
 }
 Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
-  return with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) {
+  return with_kernel_for(job, [&](const Kernel& kernel, Grid grid, auto& form) {
     return launch_and_record(kernel, grid, &form, form.signal, watchers);
   });
 }
 Event Kernels::submit(CopyJob& job, Watchers watchers) const {
-  return with_kernel_for(job, [&](void* kernel, Grid grid, auto& form) {
+  return with_kernel_for(job, [&](const Kernel& kernel, Grid grid, auto& form) {
     return launch_and_record(kernel, grid, &form, form.signal, watchers);
   });
 }
 
-void Kernels::launch(void* kernel, Grid grid, void* job, bool has_gate) const {
+void Kernels::launch(const Kernel& kernel, Grid grid, void* job, bool has_gate) const {
   if (grid.width == 0 || grid.height == 0) return;
   const Context::Scope scope(*context_);
-  void* stream = has_gate ? RevocableLaunch::in(*context_)->stream() : context_->stream();
-  GPURUN_CUDA(cuLaunchKernel, static_cast<CUfunction>(kernel), grid.width, grid.height, grid.depth, threads, 1, 1, 0,
-              static_cast<CUstream>(stream), &job, nullptr);
+  kernel.launch(grid, job, has_gate ? RevocableLaunch::in(*context_)->stream() : context_->stream());
 }
 
-Event Kernels::launch_and_record(void* kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const {
+Event Kernels::launch_and_record(const Kernel& kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const {
   const int64_t blocks = int64_t{grid.width} * grid.height * grid.depth;
   const bool signals = blocks > 0 && blocks <= most_signalling_blocks;
   if (blocks > 0 && !signals && watchers == Watchers::this_process) {

@@ -27,13 +27,14 @@ __device__ void give(const Signal& signal) {
     unsigned* done = signal.gate != 0 ? &reinterpret_cast<Gate*>(signal.gate)->blocks_done : &blocks_done;
     if (atomicInc(done, others) != others) return;
   }
-  __threadfence_system();
+  // A kernel with a gate touches only its own GPU's memory, which everybody reads through that GPU's cache.
+  signal.gate != 0 ? __threadfence() : __threadfence_system();
   *reinterpret_cast<volatile uint32_t*>(signal.flag) = signal.ticket;
 }
 
 __device__ bool may_run(const Signal& signal) {
   if (signal.gate == 0) return true;
-  const auto fence = [] { __threadfence_system(); };
+  const auto fence = [] { __threadfence(); };
   return __syncthreads_and(threadIdx.x != 0 || enter(*reinterpret_cast<Gate*>(signal.gate), signal.ticket, fence)) != 0;
 }
 
@@ -68,6 +69,18 @@ extern "C" __global__ void gpurun_copy(const __grid_constant__ CopyJob job) {
   for_each_index(may_run(job.signal) ? job.bytes[copy] >> shift : 0, job.side_by_side ? blockIdx.y : blockIdx.x,
                  job.side_by_side ? gridDim.y : gridDim.x,
                  [&](int64_t index, Direct& at) { copy_one(job, copy, index << shift, at); });
+  give(job.signal);
+}
+
+// For copies that one block makes in one step, which then need not count itself done.
+extern "C" __global__ void gpurun_copy_short(const __grid_constant__ CopyJob job) {
+  const unsigned threads_a_copy = blockDim.x / job.copies;
+  const int copy = threadIdx.x / threads_a_copy;
+  if (may_run(job.signal) && copy < job.copies) {
+    const int64_t offset = threadIdx.x % threads_a_copy * unit_of(job, copy);
+    Direct at;
+    if (offset < job.bytes[copy]) copy_one(job, copy, offset, at);
+  }
   give(job.signal);
 }
 

@@ -15,10 +15,12 @@ cuda_sources = files(
   'driver_event.cpp',
   'finish_flag.cpp',
   'ipc.cpp',
+  'kernel.cpp',
   'kernels.cpp',
   'peer_check.cpp',
   'pinned_pool.cpp',
   'revocable_launch.cpp',
+  'side_stream.cpp',
 )
 cuda_sources += custom_target(
   input: ['embed.py', kernel_image],

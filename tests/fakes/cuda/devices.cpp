@@ -110,7 +110,7 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = number_in("FAKE_CUDA_VERSION", CUDA_VERSION);
+  *version = number_in("FAKE_CUDA_VERSION", std::max(CUDA_VERSION, 13000));
   return CUDA_SUCCESS;
 }
 

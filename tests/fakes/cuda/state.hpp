@@ -39,6 +39,11 @@ struct CUstream_st {
   [[nodiscard]] uint64_t steps_given() const { return steps_done + queued.size(); }
 };
 
+struct CUfunc_st {
+  void (*launch)(const void* job, CUstream stream);
+  size_t job_bytes;
+};
+
 struct CUevent_st {
   CUstream stream = nullptr;
   uint64_t steps = 0;
@@ -88,6 +93,7 @@ struct State {
   std::map<CUdeviceptr, Allocation> allocations;
   unsigned long long next_id = 1;
   size_t openings = 0;
+  std::atomic<size_t> launches = 0;
   /// Read from or written to other GPUs, by GPU.
   std::map<int, size_t> link_bytes;
   size_t pinned_bytes = 0;

@@ -9,10 +9,6 @@
 using namespace fakes;
 using namespace gpurun::device;
 
-struct CUfunc_st {
-  void (*launch)(const void* job, CUstream stream);
-};
-
 namespace {
 
 bool pageable(CUdeviceptr address) { return allocation_at(address) == nullptr; }
@@ -88,6 +84,9 @@ void host_twin(const void* argument, CUstream stream) {
   }
 }
 
+template <class Job>
+constexpr CUfunc_st twin_for{host_twin<Job>, sizeof(Job)};
+
 void fill_gpu(const void* argument, CUstream stream) {
   const CUdeviceptr flag = *static_cast<const CUdeviceptr*>(argument);
   current_context()->is_full_until = reinterpret_cast<uint32_t*>(reach(flag, sizeof(uint32_t)));
@@ -155,14 +154,15 @@ CUresult cuModuleLoadData(CUmodule* module, const void*) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   static auto& twins = *new std::map<std::string, CUfunc_st>{
-      {"gpurun_pack", {host_twin<PackJob>}},
-      {"gpurun_reduce", {host_twin<ReduceJob>}},
-      {"gpurun_copy", {host_twin<CopyJob>}},
-      {"gpurun_copy_lone", {host_twin<LoneCopyJob>}},
-      {"gpurun_copy_long", {host_twin<CopyJob>}},
-      {"gpurun_sum_floats", {host_twin<SumOf<float>>}},
-      {"gpurun_sum_doubles", {host_twin<SumOf<double>>}},
-      {"fill_gpu", {fill_gpu}},
+      {"gpurun_pack", twin_for<PackJob>},
+      {"gpurun_reduce", twin_for<ReduceJob>},
+      {"gpurun_copy", twin_for<CopyJob>},
+      {"gpurun_copy_short", twin_for<CopyJob>},
+      {"gpurun_copy_lone", twin_for<LoneCopyJob>},
+      {"gpurun_copy_long", twin_for<CopyJob>},
+      {"gpurun_sum_floats", twin_for<SumOf<float>>},
+      {"gpurun_sum_doubles", twin_for<SumOf<double>>},
+      {"fill_gpu", {fill_gpu, sizeof(CUdeviceptr)}},
   };
   return call_in_context(__func__, [&] {
     if (!twins.contains(name)) return CUDA_ERROR_NOT_FOUND;
@@ -173,5 +173,10 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
 
 CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         CUstream stream, void** arguments, void**) {
-  return call_in_context(__func__, [&] { function->launch(arguments[0], stream); });
+  return call_in_context(__func__, [&] {
+    ++state().launches;
+    function->launch(arguments[0], stream);
+  });
 }
+
+extern "C" size_t fake_cuda_launches() { return state().launches; }

@@ -2,11 +2,13 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <list>
 #include <numeric>
 #include <random>
 #include <thread>
 
 #include "core/progress.hpp"
+#include "device/kernels.hpp"
 #include "p2p/delivery.hpp"
 #include "p2p/outbox.hpp"
 #include "programs/buffers/gpu.hpp"
@@ -158,6 +160,16 @@ TEST_F(Protocols, AFailedEagerCopyFailsOnBothSides) {
   EXPECT_FALSE(receive(in));
 }
 
+TEST_F(Protocols, AFailedSpillFailsOnBothSides) {
+  const Payload out(large_size, 1);
+  const Payload in(large_size, 0);
+  const auto transfer = send(out);
+  gpu::fail("cuMemcpyAsync");
+  for (; next().state != State::failed; std::this_thread::yield()) outbox.revoke_if_late(transfer);
+  EXPECT_FALSE(receive(in));
+  EXPECT_THROW(outbox.is_released(transfer), std::runtime_error);
+}
+
 TEST_F(Protocols, AFailedDeliveryReleasesItsSender) {
   const Payload out(large_size + 4, 1);
   const Payload in(large_size + 4, 0);
@@ -183,6 +195,79 @@ TEST_F(Protocols, EmptyMessagesAreToldFromMatchMessages) {
   EXPECT_FALSE(inbox.expects_only_one(from_sender));
   EXPECT_TRUE(receive(in) && in.counts_from(1));
   EXPECT_FALSE(inbox.take(0, from_sender));
+}
+
+class Bursts : public Protocols {
+ protected:
+  static constexpr int sends = 6;
+
+  Bursts() {
+    gpu::select(0);
+    device::Kernels::in(*in_.region().context);
+    for (int at = 0; at < sends; ++at) out_.emplace_back(large_size, 0, Kind::pooled);
+  }
+
+  void start_burst() {
+    ++round_;
+    for (int at = 0; const Payload& out : out_) out.fill(100 * round_ + at++);
+    GPU_CALL(cuCtxSynchronize);
+    for (const Payload& out : out_) transfers_.push_back(send(out, false));
+  }
+  /// How many have arrived whole.
+  int receive_burst() {
+    int whole = 0;
+    for (int at = 0; at < sends; ++at) whole += static_cast<int>(receive(in_) && in_.counts_from(100 * round_ + at));
+    return whole;
+  }
+  void release_burst() {
+    for (const auto transfer : std::exchange(transfers_, {})) wait_for_release(transfer);
+  }
+  /// A burst is held once the one before it has ended promptly.
+  void start_held_burst() {
+    for (start_burst(); next().state != State::held; start_burst()) {
+      outbox.end_burst();
+      ASSERT_EQ(receive_burst(), sends);
+      release_burst();
+      ASSERT_LT(round_, 2000);
+    }
+  }
+  void TearDown() override {
+    // Other tests expect none to be held.
+    const auto transfer = send(out_.front(), false);
+    std::this_thread::sleep_for(2 * HeldCopies::longest_gap);
+    outbox.end_burst();
+    receive(in_);
+    wait_for_release(transfer);
+  }
+
+  std::list<Payload> out_;
+  const Payload in_{large_size, 0};
+  std::vector<Outbox::Transfer> transfers_;
+  int round_ = 0;
+};
+
+TEST_F(Bursts, OneKernelFillsAllBounceBuffers) {
+  const auto launches = reinterpret_cast<size_t (*)()>(gpu::driver_symbol("fake_cuda_launches"));
+  start_held_burst();
+  const size_t before = launches();
+  outbox.end_burst();
+  EXPECT_EQ(launches() - before, 1);
+  EXPECT_EQ(receive_burst(), sends);
+  release_burst();
+}
+
+TEST_F(Bursts, TheyArriveWhileTheirSenderIsAway) {
+  start_held_burst();
+  EXPECT_EQ(receive_burst(), sends);
+  release_burst();
+}
+
+TEST_F(Bursts, AFailedKernelFailsAllOnBothSides) {
+  start_held_burst();
+  gpu::fail("cuLaunchKernel");
+  outbox.end_burst();
+  EXPECT_EQ(receive_burst(), 0);
+  for (const auto transfer : transfers_) EXPECT_THROW(outbox.is_released(transfer), std::runtime_error);
 }
 
 // The receiver comes at about the time at which the sender loses patience.

@@ -1,12 +1,12 @@
 // Calls that must not wait for the program's own GPU work, or for another rank. Where they do, these hang.
 #include <array>
-#include <atomic>
 #include <future>
 #include <list>
 #include <optional>
 #include <thread>
 
 #include "programs/buffers/scenarios/endless_kernel.hpp"
+#include "programs/buffers/scenarios/shared_stage.hpp"
 
 namespace {
 
@@ -154,6 +154,32 @@ SCENARIO(tests_return_while_the_receivers_default_stream_is_busy) {
   for (const Ints& ints : all) EXPECT(ints.count_from(7));
 }
 
+// After bursts that were waited for at once, the next one's copies are held.
+SCENARIO(a_burst_arrives_before_its_senders_next_kernel_ends) {
+  gpu::select(gpu::own());
+  std::list<Ints> all;
+  for (int at = 0; at < 8; ++at) all.emplace_back(at % 2 == 0 ? small : middle, -9, Kind::pooled);
+  for (int round = 1; round <= 150; ++round) {
+    std::vector<MPI_Request> requests;
+    for (const Ints& ints : all) ints.write(counting(ints.count(), rank == 0 ? round : -9));
+    GPU_CALL(cuStreamSynchronize, CU_STREAM_LEGACY);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (const Ints& ints : all) {
+      rank == 0 ? MPI_Isend(ints.data(), ints.count(), MPI_INT, 1, 0, MPI_COMM_WORLD, &requests.emplace_back())
+                : MPI_Irecv(ints.data(), ints.count(), MPI_INT, 0, 0, MPI_COMM_WORLD, &requests.emplace_back());
+    }
+    std::optional<EndlessKernel> kernel;
+    if (rank == 0 && round % 75 == 0) kernel.emplace(CU_STREAM_LEGACY);
+    if (!kernel) MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    int token = 0;
+    // The barrier polls, and the broadcast is the MPI's own.
+    round % 2 == 0 ? MPI_Barrier(MPI_COMM_WORLD) : MPI_Bcast(&token, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    kernel.reset();
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    for (const Ints& ints : all) EXPECT(ints.count_from(round));
+  }
+}
+
 SCENARIO(graphs_are_captured_in_another_thread) {
   for (const unsigned flags : {CU_STREAM_NON_BLOCKING, CU_STREAM_DEFAULT}) {
     for (const auto mode : {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL}) {
@@ -182,36 +208,26 @@ SCENARIO(graphs_are_captured_in_another_thread) {
 
 // Three ranks, on an MPI whose large host messages move only while their sender is in it.
 SCENARIO(others_are_served_while_a_matched_sender_computes) {
-  int* stage = nullptr;
-  MPI_Win win{};
-  MPI_Aint bytes = 0;
-  int unit = 0;
-  MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&stage), &win);
-  MPI_Win_shared_query(win, 0, &bytes, &unit, static_cast<void*>(&stage));
-  const std::atomic_ref reached(*stage);
-  const auto compute_until = [&](int wanted) {
-    while (reached < wanted) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  };
+  SharedStage stage;
   const Ints slow(8 * large, rank == 0 ? 1 : -9, Kind::host);
   const std::array<Ints, 3> quick{Ints(large, rank), Ints(large, rank + 10), Ints(large, rank + 20)};
   std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
   int found = 0;
-  reached = 0;
   if (rank == 0) MPI_Isend(slow.data(), slow.count(), MPI_INT, 1, 0, MPI_COMM_WORLD, requests.data());
   if (rank == 1) MPI_Probe(0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) {
-    reached = 1;
-    compute_until(4);
+    stage.reach(1);
+    stage.compute_until(4);
   } else if (rank == 2) {
-    compute_until(2);
+    stage.compute_until(2);
     MPI_Send(quick[0].data(), large, MPI_INT, 1, 0, MPI_COMM_WORLD);
     for (int at = 1; at < 3; ++at) MPI_Isend(quick[at].data(), large, MPI_INT, 1, 1, MPI_COMM_WORLD, &requests[at]);
-    reached = 3;
+    stage.reach(3);
   } else {
-    compute_until(1);
+    stage.compute_until(1);
     MPI_Irecv(slow.data(), slow.count(), MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, requests.data());
-    reached = 2;
+    stage.reach(2);
     MPI_Status status{};
     while (found == 0) MPI_Iprobe(2, 0, MPI_COMM_WORLD, &found, &status);
     MPI_Get_count(&status, MPI_INT, &found);
@@ -219,17 +235,16 @@ SCENARIO(others_are_served_while_a_matched_sender_computes) {
     MPI_Irecv(quick[0].data(), large, MPI_INT, 2, 0, MPI_COMM_WORLD, &requests[1]);
     for (found = 0; found == 0;) MPI_Test(&requests[1], &found, MPI_STATUS_IGNORE);
     // Which of two alike it has matched depends on the first receive, but asking does not wait for that.
-    compute_until(3);
+    stage.compute_until(3);
     for (int at = 1; at < 3; ++at) MPI_Irecv(quick[at].data(), large, MPI_INT, 2, 1, MPI_COMM_WORLD, &requests[at]);
     for (int round = 0; round < 100; ++round) MPI_Test(&requests[2], &found, MPI_STATUS_IGNORE);
     MPI_Test(requests.data(), &found, MPI_STATUS_IGNORE);
     EXPECT(found == 0);
-    reached = 4;
+    stage.reach(4);
   }
   MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
   EXPECT(rank != 1 ||
          (slow.count_from(1) && quick[0].count_from(2) && quick[1].count_from(12) && quick[2].count_from(22)));
-  MPI_Win_free(&win);
 }
 
 // Any number of ranks.
