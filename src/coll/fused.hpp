@@ -1,6 +1,7 @@
 #pragma once
 
 #include "coll/fused_buffers.hpp"
+#include "coll/pause.hpp"
 #include "coll/team.hpp"
 #include "device/retry_gate.hpp"
 
@@ -29,21 +30,6 @@ class Fused {
   Answer run(const Group& group, const Call& call, bool is_small);
 
  private:
-  /// How many calls are declined after a kernel has been late, which depends on the program's own kernels.
-  class Pause {
-   public:
-    /// Call it once for each call.
-    bool holds() { return calls_left_ > 0 && calls_left_-- > 0; }
-    void note(bool was_late) {
-      constexpr int longest = 1024;
-      calls_left_ = length_ = was_late ? std::min(2 * length_ + 1, longest) : 0;
-    }
-
-   private:
-    int length_ = 0;
-    int calls_left_ = 0;
-  };
-
   Answer offer(const Group& group, const Call& call, FusedBuffers& buffers);
   Answer decide(const Group& group, const Call& call, bool is_small, Answer own);
   bool work(const Group& group, const Call& call, FusedBuffers& buffers);

@@ -127,8 +127,20 @@ void relieve_senders() {
   if (runtime.posted.empty()) return;
   p2p::Inbox& inbox = session.bypass->inbox;
   // Identifying takes arrivals out of the list. One that is passed over for that has its turn next time.
+  int64_t identified = 0;
+  // Copies of this size take longer than a launch, so they run while the others are identified.
+  int64_t worth_starting = int64_t{8} << 20;
   for (size_t index = 0; index < inbox.waiting().size();) {
-    if (!identify_first(inbox.waiting()[index].descriptor->envelope)) ++index;
+    const shm::Descriptor& descriptor = *inbox.waiting()[index].descriptor;
+    const int64_t bytes = descriptor.bytes;
+    if (identify_first(descriptor.envelope)) {
+      identified += bytes;
+    } else {
+      ++index;
+    }
+    if (identified < worth_starting) continue;
+    runtime.tasks.advance();
+    worth_starting = 3 * identified;
   }
   if (!runtime.channel.has_accepted()) return;
   for (const Envelope& envelope : runtime.channel.unclaimed()) identify_first(envelope);
