@@ -14,6 +14,7 @@ class DevicePool::Taken : public Export {
   ~Taken() {
     const std::scoped_lock lock(pool_.mutex_);
     pool_.ranges_.give_back(offset_, bytes_);
+    pool_.taken_bytes_ -= bytes_;
     pool_.has_changed_ = true;
   }
   Taken(const Taken&) = delete;
@@ -33,8 +34,8 @@ DevicePool& DevicePool::of(const Context& context) {
   return pools.of(&context, context);
 }
 
-DevicePool::Block DevicePool::take(size_t bytes, const Context& context) {
-  return options().ipc && bytes <= options().device_pool ? of(context).take(bytes) : nullptr;
+DevicePool::Block DevicePool::take(size_t bytes, const Context& context, Use use) {
+  return options().ipc && bytes <= options().device_pool ? of(context).take(bytes, use) : nullptr;
 }
 
 bool DevicePool::is_turning_over(const Context& context) {
@@ -45,11 +46,13 @@ bool DevicePool::is_turning_over(const Context& context) {
   return now - pool.change_seen_ < std::chrono::milliseconds(5);
 }
 
-DevicePool::Block DevicePool::take(size_t bytes) {
+DevicePool::Block DevicePool::take(size_t bytes, Use use) {
   const std::scoped_lock lock(mutex_);
+  if (use == Use::may_wait && taken_bytes_ + bytes > ranges_.capacity() / 4 * 3) return nullptr;
   if (!whole_ && gate_.is_open()) allocate();
   const auto offset = whole_ ? ranges_.take(bytes) : std::nullopt;
   if (!offset || !whole_) return nullptr;
+  taken_bytes_ += bytes;
   has_changed_ = true;
   return std::make_shared<const Taken>(*this, *whole_, *offset, bytes);
 }

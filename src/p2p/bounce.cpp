@@ -13,7 +13,7 @@ std::optional<Placement> place_in_bounce_buffer(Sender& sender, const Outgoing& 
   if (payload.bytes() <= core::sent_eagerly && device::Kernels::if_loaded(*payload.context) == nullptr)
     return std::nullopt;
   if (!sender.may_wait_on_gpu(payload)) return std::nullopt;
-  const auto buffer = device::DevicePool::take(payload.bytes(), *payload.context);
+  const auto buffer = device::DevicePool::take(payload.bytes(), *payload.context, device::DevicePool::Use::may_wait);
   if (!buffer) return std::nullopt;
   device::Export exported = *buffer;
   sender.node.ipc_cache.admit(exported, shm::IpcCache::Owner::gpurun);

@@ -12,7 +12,7 @@ std::optional<Placement> place_pipelined(Sender& sender, const Outgoing& message
   shm::SharedCall& call = shm::SharedCall::make(heap, 2);
   const auto schedule = std::make_shared<pipeline::Schedule>(
       sender.node, shm::JoinedCall(&call, {&heap}), std::vector{sender.node.self(), message.member}, 0,
-      pipeline::Plan{.sends = {{message.payload, shm::only(1)}}, .owners = {message.layout_owner}});
+      pipeline::Plan{.sends = {{message.payload, shm::only(1)}}, .is_message = true, .owners = {message.layout_owner}});
   sender.engine.start(schedule, false);
   return Placement{.state = shm::Descriptor::State::on_gpu, .offset = heap.offset_of(&call), .schedule = schedule};
 }

@@ -62,6 +62,8 @@ struct Plan {
   bool completes_alone = false;
   /// One rank sends, and each other has one receive.
   bool fans_out = false;
+  /// Its one reader may take other messages first.
+  bool is_message = false;
   /// What the regions need, such as their layouts.
   std::vector<std::shared_ptr<const void>> owners;
 };

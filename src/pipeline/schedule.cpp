@@ -27,7 +27,7 @@ void Schedule::set_up() {
   }
   // Each send has two pieces.
   const int64_t share = static_cast<int64_t>(device::options().device_pool) / (2 * at_once) / 256 * 256;
-  const Writer::Policy policy{all_bytes, std::max(share, int64_t{64} << 10), plan_.completes_alone};
+  const Writer::Policy policy{all_bytes, std::max(share, int64_t{64} << 10), plan_.completes_alone, plan_.is_message};
 
   shm::Heap& heap = self_.node.heap();
   shm::SharedCall::Slot& slot = self_.call->slots()[self_.rank];

@@ -9,6 +9,7 @@ namespace gpurun::pipeline {
 
 using core::Protocol;
 using core::slow_paths::blame;
+using device::DevicePool;
 using shm::Piece;
 
 Writer::Writer(Participant& self, const Send& send, shm::Pipe& pipe, Policy policy)
@@ -121,11 +122,13 @@ Writer::Outcome Writer::place_in_bounce_buffer(Slot& slot, Piece& piece) {
   constexpr int64_t shortest = int64_t{64} << 10;
   Context& context = *send_.from.region.context;
   int64_t bytes = std::min(piece.bytes, policy_.piece_bytes);
-  auto buffer = device::DevicePool::take(bytes, context);
-  while (!buffer && bytes >= 2 * shortest) buffer = device::DevicePool::take(bytes = bytes / 512 * 256, context);
+  const bool may_wait = policy_.is_message && self_.call->slots()[std::countr_zero(send_.readers)].pipes == 0;
+  const auto use = may_wait ? DevicePool::Use::may_wait : DevicePool::Use::prompt;
+  auto buffer = DevicePool::take(bytes, context, use);
+  while (!buffer && bytes >= 2 * shortest) buffer = DevicePool::take(bytes = bytes / 512 * 256, context, use);
   if (!buffer) {
     const bool has_own = slots_[0].bounce_buffer || slots_[1].bounce_buffer;
-    return has_own || device::DevicePool::is_turning_over(context) ? Outcome::try_later : Outcome::declined;
+    return has_own || DevicePool::is_turning_over(context) ? Outcome::try_later : Outcome::declined;
   }
   piece.bytes = bytes;
   piece.exported = *buffer;

@@ -15,6 +15,7 @@ class Writer {
     /// For bounce buffers, so that all sends fit the pool together.
     int64_t piece_bytes;
     bool completes_alone;
+    bool is_message;
   };
 
   Writer(Participant& self, const Send& send, shm::Pipe& pipe, Policy policy);

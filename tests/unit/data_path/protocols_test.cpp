@@ -8,7 +8,9 @@
 #include <thread>
 
 #include "core/progress.hpp"
+#include "device/device_pool.hpp"
 #include "device/kernels.hpp"
+#include "device/options.hpp"
 #include "p2p/delivery.hpp"
 #include "p2p/outbox.hpp"
 #include "programs/buffers/gpu.hpp"
@@ -24,6 +26,8 @@ constexpr int eager_size = 20000;
 constexpr int large_size = 100000;
 constexpr shm::Envelope to_receiver{1, 1, 7};
 constexpr shm::Envelope from_sender{1, 0, 7};
+
+size_t launches() { return reinterpret_cast<size_t (*)()>(gpu::driver_symbol("fake_cuda_launches"))(); }
 
 struct Payload {
   Payload(int bytes, int first, Kind kind = Kind::plain) : memory(kind, bytes), layout(core::Layout::of_bytes(bytes)) {
@@ -197,6 +201,33 @@ TEST_F(Protocols, EmptyMessagesAreToldFromMatchMessages) {
   EXPECT_FALSE(inbox.take(0, from_sender));
 }
 
+TEST_F(Protocols, ABounceBufferIsFreeOnceItsSendHasEnded) {
+  const Payload out(large_size, 1, Kind::pooled);
+  const Payload in(large_size, 0);
+  const auto transfer = send(out);
+  EXPECT_TRUE(receive(in));
+  wait_for_release(transfer);
+  EXPECT_TRUE(device::DevicePool::take(device::options().device_pool, *out.region().context));
+}
+
+TEST_F(Protocols, MessagesThatWaitLeaveRoomForOneThatIsRead) {
+  // Its first two pieces may go through host memory.
+  const Payload out(3 << 20, 1, Kind::pooled);
+  const Payload in(3 << 20, 0);
+  const device::Context& context = *out.region().context;
+  device::Kernels::in(context);
+  const size_t quarter = device::options().device_pool / 4;
+  const auto others = device::DevicePool::take(3 * quarter, context);
+  const auto transfer = send(out);
+  EXPECT_TRUE(others && next().is_pipelined && device::DevicePool::take(quarter, context));
+  const size_t before = launches();
+  const std::jthread sending([&] {
+    while (!outbox.is_released(transfer)) std::this_thread::yield();
+  });
+  EXPECT_TRUE(receive(in) && in.counts_from(1));
+  EXPECT_GT(launches(), before);
+}
+
 class Bursts : public Protocols {
  protected:
   static constexpr int sends = 6;
@@ -247,7 +278,6 @@ class Bursts : public Protocols {
 };
 
 TEST_F(Bursts, OneKernelFillsAllBounceBuffers) {
-  const auto launches = reinterpret_cast<size_t (*)()>(gpu::driver_symbol("fake_cuda_launches"));
   start_held_burst();
   const size_t before = launches();
   outbox.end_burst();
