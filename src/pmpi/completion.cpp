@@ -83,8 +83,8 @@ bool is_plain_receive(const Operation& operation) {
          !senders_may_wait();
 }
 
-[[gnu::noinline]] int conclude_wait(MPI_Request* request, MPI_Request shadow, MPI_Status& status, int code) {
-  Exclusive exclusive;
+[[gnu::noinline]] int conclude_wait(MPI_Request* request, MPI_Request shadow, MPI_Status& status, int code,
+                                    Exclusive&& exclusive = {}) {
   Batch batch(Ask::wait, true, 1, request);
   batch.completed_as(shadow, status, code != MPI_SUCCESS);
   batch.conclude(code);
@@ -93,12 +93,7 @@ bool is_plain_receive(const Operation& operation) {
   return code == MPI_SUCCESS && error != MPI_SUCCESS ? batch.raise(error) : code;
 }
 
-/// The short way for what host programs do most: a message that is not empty is no marker, and needs nothing more.
-int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status& status) {
-  MPI_Request shadow = *request;
-  const int code = real.Wait(&shadow, &status);
-  if (code != MPI_SUCCESS || bytes_in(status) == 0) return conclude_wait(request, shadow, status, code);
-  *request = shadow;
+inline void forget_plain_receive(Operation& receive) {
   runtime.posted.remove(receive);
   if (receive.outcome || receive.type_hold) [[unlikely]] {
     const Nested nested;
@@ -106,6 +101,15 @@ int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status&
   } else {
     runtime.operations.erase_plain(receive);
   }
+}
+
+/// The short way for what host programs do most: a message that is not empty is no marker, and needs nothing more.
+int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status& status) {
+  MPI_Request shadow = *request;
+  const int code = real.Wait(&shadow, &status);
+  if (code != MPI_SUCCESS || bytes_in(status) == 0) return conclude_wait(request, shadow, status, code);
+  *request = shadow;
+  forget_plain_receive(receive);
   return code;
 }
 
@@ -122,6 +126,28 @@ int wait_for_plain_receive(Operation& receive, MPI_Request* request, MPI_Status&
                     if (flag != nullptr) *flag = done;
                     return Answer{code, done != 0 || code != MPI_SUCCESS};
                   });
+}
+
+/// The short ways with threads, which may not block while they hold the lock.
+[[gnu::noinline]] int complete_one_beside_threads(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
+  Exclusive exclusive;
+  Operation* operation = runtime.operations.find(*request);
+  MPI_Status own_status;
+  MPI_Status& result = or_own(status, own_status);
+  MPI_Request shadow = *request;
+  int complete = 0;
+  const bool is_plain = operation != nullptr && ask == Ask::wait && is_plain_receive(*operation);
+  const int code = is_plain ? real.Test(&shadow, &complete, &result) : MPI_SUCCESS;
+  if (code != MPI_SUCCESS || (complete != 0 && bytes_in(result) == 0))
+    return reaping(conclude_wait(request, shadow, result, code, std::move(exclusive)));
+  if (complete != 0) {
+    *request = shadow;
+    forget_plain_receive(*operation);
+  }
+  exclusive.release();
+  if (complete != 0) return reaping(code);
+  return operation != nullptr ? complete_one_in_batch(ask, request, flag, status)
+                              : reaping(ask_one(ask, request, flag, status));
 }
 
 /// Tells the batch of one of several statuses.
@@ -233,7 +259,8 @@ void reap_abandoned() {
 }
 
 int complete_one(Ask ask, MPI_Request* request, int* flag, MPI_Status* status) {
-  if (session.threads || request == nullptr) return complete_one_in_batch(ask, request, flag, status);
+  if (request == nullptr) return complete_one_in_batch(ask, request, flag, status);
+  if (session.threads) return complete_one_beside_threads(ask, request, flag, status);
   Operation* operation = runtime.operations.find(*request);
   if (operation == nullptr) return reaping(ask_one(ask, request, flag, status));
   if (ask != Ask::wait || !is_plain_receive(*operation)) return complete_one_in_batch(ask, request, flag, status);
