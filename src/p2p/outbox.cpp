@@ -191,7 +191,7 @@ bool Outbox::is_released(Transfer transfer) {
     return false;
   slot.is_released = true;
   // Later messages of its burst may be waiting for the bounce buffer.
-  if (slot.is_read_on_gpu && state == State::finished) slot.memory.reset();
+  if (slot.is_read_on_gpu && has_been_read(transfer)) slot.memory.reset();
   if (descriptor.has_failed) throw std::runtime_error("its payload could not be handed to the receiver");
   if (slot.is_read_on_gpu && descriptor.bytes <= sent_eagerly && descriptor.started_slowly)
     sender_.credit.note_slow_start();
