@@ -13,6 +13,7 @@ plan_lib = static_library(
     'variables.cpp',
   ),
   dependencies: settings_dep,
+  override_options: lightly_optimized,
   gnu_symbol_visibility: 'hidden',
 )
 plan_dep = declare_dependency(link_with: plan_lib, dependencies: settings_dep)
