@@ -45,7 +45,8 @@ static int may_name_gpu_allocator(const char* name) {
 }
 
 __attribute__((visibility("default"))) void* dlsym(void* handle, const char* name) {
-  if (handle != RTLD_DEFAULT && names_mpi_function(name)) {
+  if (names_mpi_function(name)) {
+    if (handle == RTLD_DEFAULT) return next_dlsym()(gpurun_handle_for_default_lookup(name), name);
     void* export = gpurun_export_in_place_of(handle, name, __builtin_return_address(0));
     if (export != NULL) return export;
   }

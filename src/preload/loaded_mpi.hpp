@@ -11,6 +11,7 @@ class LoadedMpi {
   static std::optional<LoadedMpi> find();
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] void* handle() const { return handle_; }
   /// `openmpi`, `mpich`, `standard`, or empty for any other.
   [[nodiscard]] std::string abi() const;
 

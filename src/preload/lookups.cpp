@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <string>
 
+#include "preload/dispatch.h"
 #include "preload/loaded_mpi.hpp"
 
 namespace gpurun::preload {
@@ -29,10 +31,19 @@ void* next_after(const link_map* caller, const char* name) {
   return nullptr;
 }
 
+std::string profiling_name(const char* name) { return name[0] == 'P' ? name : "P" + std::string(name); }
+
+void* handle_for_default_lookup(const char* name) {
+  const bool is_served =
+      std::count(gpurun_call_names, gpurun_call_names + gpurun_call_count, profiling_name(name)) != 0;
+  const auto loaded = is_served && dlsym(RTLD_DEFAULT, name) == own_symbol(name) ? LoadedMpi::find() : std::nullopt;
+  return loaded && loaded->symbol(name) == nullptr ? loaded->handle() : RTLD_DEFAULT;
+}
+
 // It keeps no state and loads no back end, because tools look up from their constructors.
 void* export_in_place_of(void* handle, const char* name, const void* caller) {
   // The profiling name, or a profiler would be called again by its own call.
-  const std::string profiling = name[0] == 'P' ? name : "P" + std::string(name);
+  const std::string profiling = profiling_name(name);
   void* const own = own_symbol(profiling.c_str());
   if (own == nullptr) return nullptr;
   const link_map* asker = object_of(caller);
@@ -54,3 +65,5 @@ void* gpurun_export_in_place_of(void* handle, const char* name, const void* call
   dlerror();
   return found;
 }
+
+void* gpurun_handle_for_default_lookup(const char* name) { return gpurun::preload::handle_for_default_lookup(name); }

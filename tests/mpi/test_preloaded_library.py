@@ -77,7 +77,8 @@ def test_it_does_nothing_in_a_program_without_mpi():
 
 def test_a_call_that_the_mpi_lacks_stays_missing(mpi):
     alone = run([*mpi.launch(1), PROGRAMS / f"weak-calls-{mpi.abi}"], mpi.env).stdout
-    assert alone == f"MPI_Send_c is {'there' if mpi.abi == 'mpich' else 'missing'}\n"
+    large = f"MPI_Send_c is {'there' if mpi.abi == 'mpich' else 'missing'}\n"
+    assert alone == f"{large}{large}P{large}MPI_Send is there\n"
     assert job(mpi, 1, "weak-calls", []).stdout == alone
 
 

@@ -69,5 +69,5 @@ foreach abi, mpi_dep : abi_deps
   executable('profiled-static-' + abi, 'profiler.c', objects: scenario_objects, link_language: 'cpp', kwargs: common)
   executable('profiled-shared-' + abi, link_with: profiler, objects: scenario_objects, link_language: 'cpp', kwargs: common)
   executable('sessions-' + abi, 'sessions.cpp', yielding, kwargs: common)
-  executable('weak-calls-' + abi, 'weak_calls.c', dependencies: mpi_dep, pie: true)
+  executable('weak-calls-' + abi, 'weak_calls.c', dependencies: [mpi_dep, dl_dep], pie: true)
 endforeach

@@ -69,7 +69,6 @@ SCENARIO(small_broadcasts_wait_for_nobody) {
 // The standard lets ranks start persistent collectives in different orders.
 SCENARIO(persistent_collectives_start_in_any_order) {
   using Init = int (*)(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Info, MPI_Request*);
-  // gpurun exports both names, and neither of the barrier's.
   const bool is_standard = dlsym(RTLD_DEFAULT, "MPI_Barrier_init") != nullptr;
   const auto init =
       reinterpret_cast<Init>(dlsym(RTLD_DEFAULT, is_standard ? "MPI_Allreduce_init" : "MPIX_Allreduce_init"));
