@@ -1,11 +1,14 @@
 #include "pmpi/nccl_groups.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <future>
 #include <map>
 #include <thread>
 
 #include "base/environment.hpp"
+#include "base/error.hpp"
 #include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "base/signals_blocked.hpp"
@@ -104,24 +107,45 @@ class NcclStart {
   bool has_failed_ = false;
 };
 
-/// Null if it has ended on all ranks. NCCL does not tell a rank of another's failure, so they vote until it has.
-std::exception_ptr failure_of(Nccl& nccl, const coll::Call& call, MPI_Comm comm, coll::Idle idle) {
+/// Ends the process, and with it the job, unless the result is destroyed in time. After a failure, NCCL may block other
+/// ranks while they connect, or any rank in its abort.
+[[nodiscard]] std::promise<void> start_nccl_watchdog(const std::string& failure) {
+  std::promise<void> recovery;
+  const Error stuck(failure + ", and NCCL has not let go of all ranks within 30 seconds",
+                    "Set NCCL_DEBUG=WARN to see why, or leave --nccl out.");
+  const SignalsBlocked blocked;
+  std::thread([recovered = recovery.get_future(), stuck] {
+    if (recovered.wait_for(std::chrono::seconds(30)) == std::future_status::ready) return;
+    log::error(stuck);
+    _exit(static_cast<int>(stuck.status()));
+  }).detach();
+  return recovery;
+}
+
+/// Throws on all ranks or on none, once it has aborted. NCCL does not tell a rank of another's failure, so they vote
+/// until the call has ended on all.
+void run_in_nccl(Nccl& nccl, const coll::Call& call, MPI_Comm comm, coll::Idle idle) {
   constexpr auto time_between_votes = std::chrono::milliseconds(100);
-  std::exception_ptr failure;
+  constexpr const char* elsewhere = "NCCL has failed on another rank";
   for (bool has_started = false, has_ended = false;;) {
     try {
       if (!std::exchange(has_started, true)) nccl.start(call);
       const auto deadline = std::chrono::steady_clock::now() + time_between_votes;
       while (!nccl.has_ended() && std::chrono::steady_clock::now() < deadline) idle();
       has_ended = nccl.has_ended();
-    } catch (const std::exception&) {
-      failure = std::current_exception();
+    } catch (const std::exception& failure) {
+      const auto watchdog = start_nccl_watchdog(failure.what());
+      vote(comm, true, true);
+      nccl.abort();
+      throw;
     }
-    const auto [any_failed, any_is_busy] = vote(comm, failure != nullptr, !has_ended);
-    if (any_failed != 0 && !failure)
-      return std::make_exception_ptr(std::runtime_error("NCCL has failed on another rank"));
-    if (any_failed != 0 || any_is_busy == 0) return failure;
+    const auto [any_failed, any_is_busy] = vote(comm, false, !has_ended);
+    if (any_failed != 0) break;
+    if (any_is_busy == 0) return;
   }
+  const auto watchdog = start_nccl_watchdog(elsewhere);
+  nccl.abort();
+  throw std::runtime_error(elsewhere);
 }
 
 }  // namespace
@@ -135,12 +159,11 @@ NcclOffer::NcclOffer(uint64_t group, const coll::Call& call)
 
 bool NcclOffer::carry(MPI_Comm comm, coll::Idle idle) {
   if (!nccl_groups.contains(group_)) nccl_groups.emplace(group_, NcclStart(comm, call_, *context_).run());
-  Nccl* nccl = nccl_groups[group_];
+  // It stays null if the call fails.
+  Nccl* nccl = std::exchange(nccl_groups[group_], nullptr);
   if (nccl == nullptr) return false;
-  if (const auto failure = failure_of(*nccl, call_, comm, idle)) {
-    std::exchange(nccl_groups[group_], nullptr)->abort();
-    std::rethrow_exception(failure);
-  }
+  run_in_nccl(*nccl, call_, comm, idle);
+  nccl_groups[group_] = nccl;
   const bool is_bcast_root = call_.kind == coll::Kind::bcast && call_.rank == call_.root;
   for (const core::Region& region : is_bcast_root ? call_.receives : call_.sends)
     core::traffic::add(core::traffic::Path::far_nccl, region.bytes());

@@ -2,7 +2,7 @@
 
 import pytest
 
-from buffer_jobs import SMALL_PIECES, bytes_between_nodes, bytes_by_path, differential, on, scenarios
+from buffer_jobs import SMALL_PIECES, bytes_between_nodes, bytes_by_path, differential, job, on, scenarios
 from harness import BUILD, MPIS, fake_gpus
 
 OPENMPI = MPIS["openmpi"]
@@ -66,3 +66,12 @@ def test_a_failure_in_a_call_is_an_error_on_all_and_later_calls_do_without_it(re
     result = scenarios(OPENMPI, names, fake_gpus(), {"FAKE_NCCL_BREAKS": 1}, ranks=3, flags=flags)
     assert "unhandled system error" in result.stderr and "NCCL has failed on another rank" in result.stderr
     assert bytes_between_nodes(report)["nccl"] == 2 * 3 * 2400000 and bytes_by_path(report)["kernel"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["call", "abort"])
+def test_the_job_ends_if_a_failure_leaves_a_rank_blocked(place):
+    layer = {"FAKE_NCCL_BREAKS": 1, "FAKE_NCCL_BLOCKS": place}
+    names = ["a_failed_kernel_is_an_error_on_every_rank"]
+    result = job(OPENMPI, 2, "scenarios", names, fake_gpus(), layer, flags=[f"--nccl={NCCL}"], timeout=90)
+    assert result.returncode != 0 and "NCCL has not let go of all ranks" in result.stderr

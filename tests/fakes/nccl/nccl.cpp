@@ -2,6 +2,7 @@
 //
 //   FAKE_NCCL_FAILS   the rank on which ncclCommInitRank fails. The others then wait for it for ever, as with NCCL.
 //   FAKE_NCCL_BREAKS  the rank on which the third ncclAllReduce fails. The others' streams then wait for an abort.
+//   FAKE_NCCL_BLOCKS  where those others then block for ever: in that `call`, as while they connect, or in the `abort`.
 #include <unistd.h>
 
 #include <atomic>
@@ -33,6 +34,7 @@ struct Comm {
   std::vector<int> sent = std::vector<int>(size);
   std::vector<int> received = sent;
   int allreduces = 0;
+  bool has_failed = false;
   gpu::Memory is_aborted{gpu::Kind::pinned, 4096};
 
   [[nodiscard]] std::string file(int from, int to, int number) const {
@@ -94,6 +96,11 @@ Bytes reduce(CUdeviceptr from, size_t count, Type type, Operation operation, Com
   return all[0];
 }
 
+void block_if_asked(std::string_view place) {
+  const char* asked = std::getenv("FAKE_NCCL_BLOCKS");
+  while (asked != nullptr && asked == place) pause();
+}
+
 thread_local std::vector<std::function<void()>> grouped_receives;
 
 }  // namespace
@@ -119,6 +126,7 @@ int ncclCommInitRank(void** made, int size, UniqueId id, int rank) {
 
 int ncclCommGetAsyncError(void*, int* failure) { return *failure = 0; }
 int ncclCommAbort(Comm* comm) {
+  if (!comm->has_failed) block_if_asked("abort");
   std::atomic_ref(*comm->is_aborted.data<uint32_t>()) = 1;
   return 0;
 }
@@ -126,7 +134,9 @@ int ncclCommAbort(Comm* comm) {
 int ncclAllReduce(CUdeviceptr from, CUdeviceptr to, size_t count, Type type, Operation operation, Comm* comm,
                   CUstream stream) {
   if (const char* breaking = std::getenv("FAKE_NCCL_BREAKS"); breaking != nullptr && ++comm->allreduces == 3) {
-    if (std::atoi(breaking) == comm->rank) return system_error;
+    comm->has_failed = std::atoi(breaking) == comm->rank;
+    if (comm->has_failed) return system_error;
+    block_if_asked("call");
     *comm->is_aborted.data<uint32_t>() = 0;
     GPU_CALL(cuStreamWaitValue32, stream, reinterpret_cast<CUdeviceptr>(comm->is_aborted.data()), 1, 0);
     return 0;
