@@ -4,6 +4,7 @@
 #include "pmpi/collectives.hpp"
 #include "pmpi/hierarchy.hpp"
 #include "pmpi/kernel_operators.hpp"
+#include "pmpi/late_vote.hpp"
 #include "pmpi/nccl_groups.hpp"
 #include "pmpi/vote.hpp"
 #include "pmpi/waiter.hpp"
@@ -101,6 +102,18 @@ class Agreement {
     if (owes_vote_) ask();
   }
 
+  /// After a large call has been started plainly. `started` ends with its request.
+  void offer_to_agree_in_wait(std::vector<MPI_Request> started) {
+    // Several in a row, since only the last of those that are in flight together can succeed.
+    constexpr uint64_t offers_in_a_row = 16;
+    if (!owes_vote_ || !session.agrees_in_waits || large_calls_ - std::bit_floor(large_calls_) >= offers_in_a_row)
+      return;
+    if (wants_it_ && !session.threads) return put_off_vote(named_.handle(), std::move(started));
+    // A rank on host memory waits for no more than the MPI would.
+    const Nested nested;
+    all_wait(named_.handle(), false);
+  }
+
  private:
   void set_owes_vote(bool owes) {
     session.owed_votes += static_cast<int>(owes) - static_cast<int>(std::exchange(owes_vote_, owes));
@@ -134,7 +147,7 @@ class Agreement {
 
   /// With `is_committed`, it is too late to leave the call to the MPI.
   bool carry(const Proposal& own, bool is_committed, coll::Idle idle) {
-    MPI_Comm comm = hierarchy_ ? hierarchy_->whole() : named_.handle();
+    MPI_Comm comm = hierarchy_ ? *hierarchy_->whole() : named_.handle();
     std::optional<NcclOffer> offer;
     if (own.call && nccl_group_) offer.emplace(*nccl_group_, *own.call);
     const auto [any_failed, any_on_device, any_declines, any_refuses_nccl, most_bytes, least_negated] =
@@ -229,11 +242,19 @@ bool run_by_agreement(const Collective& arguments, Trust trust) {
   return candidate->agreement.run(arguments, candidate->proposal);
 }
 
-std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const StagedCall& staged,
-                                              FunctionRef<Post()> keep) {
+int start_by_agreement(const Collective& arguments, MPI_Request& request, const StagedCall& staged,
+                       FunctionRef<Post()> keep, Proceed start_plainly) {
+  std::vector<MPI_Request> started = vote_before_starting(arguments.comm);
   const auto candidate = session.spans_nodes ? as_candidate(arguments, true) : std::nullopt;
-  const Nested nested;
-  return candidate ? candidate->agreement.start(arguments, candidate->proposal, staged, keep) : std::nullopt;
+  if (!candidate) return start_plainly();
+  if (const Nested nested; const auto own = candidate->agreement.start(arguments, candidate->proposal, staged, keep)) {
+    request = *own;
+    return MPI_SUCCESS;
+  }
+  if (const int code = start_plainly(); code != MPI_SUCCESS) return code;
+  started.push_back(request);
+  candidate->agreement.offer_to_agree_in_wait(std::move(started));
+  return MPI_SUCCESS;
 }
 
 void hold_owed_vote(MPI_Comm comm) {

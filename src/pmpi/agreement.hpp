@@ -10,10 +10,12 @@ namespace gpurun::pmpi {
 
 /// False on all ranks alike if the call is still to be made.
 bool run_by_agreement(const Collective& arguments, Trust trust);
-/// The same for a nonblocking call, whose request it gives. `keep` is asked once the arguments have been staged.
-std::optional<MPI_Request> start_by_agreement(const Collective& arguments, const StagedCall& staged,
-                                              FunctionRef<Post()> keep);
-/// Nonblocking calls may wait for no vote. Their ranks hold it in a barrier or an Allreduce, where all wait anyway.
+/// Starts any nonblocking call, by `start_plainly` unless its ranks have agreed. `keep` is asked once the arguments
+/// have been staged.
+int start_by_agreement(const Collective& arguments, MPI_Request& request, const StagedCall& staged,
+                       FunctionRef<Post()> keep, Proceed start_plainly);
+/// Starting a call may wait for no vote. Its ranks hold it where all wait anyway: in a barrier, an Allreduce or
+/// MPI_Wait.
 void hold_owed_vote(MPI_Comm comm);
 
 }  // namespace gpurun::pmpi

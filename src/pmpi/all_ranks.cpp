@@ -31,9 +31,11 @@ void learn_of_other_ranks(bool is_rank, int size) {
 
 void settle_with_all_ranks() {
   const Nested nested;
-  const auto [any_is_direct, any_lacks_bypass, any_lacks_nccl, piece] = vote(
-      MPI_COMM_WORLD, !session.serves_doubted, session.bypass == nullptr, !session.uses_nccl, session.network_piece);
+  const auto [any_is_direct, any_lacks_bypass, any_lacks_nccl, any_has_threads, piece] =
+      vote(MPI_COMM_WORLD, !session.serves_doubted, session.bypass == nullptr, !session.uses_nccl, session.threads,
+           session.network_piece);
   session.all_ranks = session.agrees = any_is_direct == 0;
+  session.agrees_in_waits = any_has_threads == 0;
   session.uses_nccl = any_lacks_nccl == 0;
   session.network_piece = piece;
   // A CUDA-aware MPI would hand a match message to the program.

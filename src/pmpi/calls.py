@@ -271,6 +271,9 @@ def collectives() -> Iterator[Call]:
         # Open MPI 4 has them as an extension.
         yield replace(persistent, prefix="MPIX")
     yield Call("Barrier", COMM, "Collectives", handler="merge_around([&] { return barrier(comm, @); })")
+    yield Call("Ibarrier", f"{COMM}, {REQUEST}", "Collectives", handler="start_barrier(comm, @)", awaits=None)
+    for prefix in ("MPI", "MPIX"):
+        yield Call("Barrier_init", f"{COMM}, MPI_Info info, {REQUEST}", "Collectives", prefix=prefix)
 
 
 def local() -> Iterator[Call]:

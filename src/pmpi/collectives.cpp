@@ -4,6 +4,7 @@
 #include "pmpi/agreement.hpp"
 #include "pmpi/all_ranks.hpp"
 #include "pmpi/completion.hpp"
+#include "pmpi/late_vote.hpp"
 #include "pmpi/matching.hpp"
 #include "pmpi/own_request.hpp"
 #include "pmpi/waiter.hpp"
@@ -256,16 +257,15 @@ int run_collective(const Collective& arguments, Trust trust, const StagedCall& s
 
 int start_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged,
                      FunctionRef<Post()> keep) {
-  if (const auto own =
-          session.agrees && request != nullptr ? start_by_agreement(arguments, staged, keep) : std::nullopt) {
-    *request = *own;
-    return MPI_SUCCESS;
-  }
-  Decision decision(arguments, false);
-  if (request != nullptr && decision.is_for_node()) return decision.start(request);
-  decision.blame();
-  return decision.leave_to_mpi(
-      [&] { return run_with_request(arguments.comm, Operation::Role::collective, request, staged); });
+  const auto start_plainly = [&] {
+    Decision decision(arguments, false);
+    if (request != nullptr && decision.is_for_node()) return decision.start(request);
+    decision.blame();
+    return decision.leave_to_mpi(
+        [&] { return run_with_request(arguments.comm, Operation::Role::collective, request, staged); });
+  };
+  return session.agrees && request != nullptr ? start_by_agreement(arguments, *request, staged, keep, start_plainly)
+                                              : start_plainly();
 }
 
 int init_collective(const Collective& arguments, MPI_Request* request, const StagedCall& staged) {
@@ -298,6 +298,11 @@ int barrier(MPI_Comm comm, Proceed proceed) {
   exclusive.release();
   Waiter waiter;
   return team != nullptr && team->barrier(polls, [&] { waiter.idle(); }) ? reaping(MPI_SUCCESS) : then_reap(proceed);
+}
+
+int start_barrier(MPI_Comm comm, Proceed proceed) {
+  vote_before_starting(comm);
+  return proceed();
 }
 
 }  // namespace gpurun::pmpi

@@ -44,6 +44,7 @@ bool start_within_node(Operation& operation);
 
 /// Within a node that uses GPUs it polls, so that a rank takes its messages while it waits.
 int barrier(MPI_Comm comm, Proceed proceed);
+int start_barrier(MPI_Comm comm, Proceed proceed);
 
 /// A request that is complete when the task is.
 MPI_Request request_for(std::shared_ptr<core::Task> task, MPI_Comm comm);

@@ -7,6 +7,7 @@
 #include "base/environment.hpp"
 #include "base/variables.hpp"
 #include "pmpi/errors.hpp"
+#include "pmpi/late_vote.hpp"
 #include "pmpi/runtime.hpp"
 
 namespace gpurun::pmpi {
@@ -15,6 +16,13 @@ namespace {
 using shm::mix;
 
 constexpr uint64_t world_id = 1;
+
+// Whether a communicator that has been freed lives on until its nonblocking collectives have ended.
+#if defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+constexpr bool keeps_freed_communicators = false;
+#else
+constexpr bool keeps_freed_communicators = true;
+#endif
 
 bool names_communicators() { return session.node != nullptr || session.all_ranks; }
 
@@ -206,7 +214,9 @@ int forget_communicator(const MPI_Comm* freed, Proceed proceed) {
   Exclusive exclusive;
   const CommunicatorHold known = runtime.communicators.find(*freed);
   if (known) known->on_one_node();
+  const bool may_have_votes = known && known->agreement;
   exclusive.release();
+  if (may_have_votes && !keeps_freed_communicators) end_open_votes(*freed);
   const int code = proceed();
   exclusive.acquire();
   if (known && code == MPI_SUCCESS) runtime.communicators.remove(*known);

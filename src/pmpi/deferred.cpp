@@ -2,9 +2,9 @@
 
 #include <list>
 
+#include "pmpi/late_vote.hpp"
 #include "pmpi/own_request.hpp"
 #include "pmpi/staged_call.hpp"
-#include "pmpi/waiter.hpp"
 
 namespace gpurun::pmpi {
 namespace {
@@ -14,32 +14,8 @@ struct Unsettled {
   MPI_Request request;
 };
 
-/// A rank that votes against need not hear the outcome.
-struct OpenVote {
-  int is_against;
-  int any_is_against = 0;
-  MPI_Request request = MPI_REQUEST_NULL;
-
-  bool has_ended() {
-    int done = 0;
-    check(real.Test(&request, &done, MPI_STATUS_IGNORE));
-    return done != 0;
-  }
-};
-
-// Only a program with one MPI thread at a time leaves calls in the first.
+// Only a program with one MPI thread at a time leaves calls here.
 auto& unsettled = *new std::list<Unsettled>;
-auto& open_votes = *new std::list<OpenVote>;
-std::mutex votes_mutex;
-
-bool all_wait_for(const DeferredCall& call, bool waits) {
-  const std::scoped_lock lock(votes_mutex);
-  while (!open_votes.empty() && open_votes.front().has_ended()) open_votes.pop_front();
-  OpenVote& ballot = open_votes.emplace_back(OpenVote{static_cast<int>(!waits)});
-  check(real.Iallreduce(&ballot.is_against, &ballot.any_is_against, 1, MPI_INT, MPI_MAX, call.whole, &ballot.request));
-  for (Waiter waiter; waits && !ballot.has_ended();) waiter.idle();
-  return waits && ballot.any_is_against == 0;
-}
 
 void settle(Unsettled& deferred, bool waits) {
   DeferredCall& call = deferred.call;
@@ -47,9 +23,9 @@ void settle(Unsettled& deferred, bool waits) {
   int error = MPI_SUCCESS;
   try {
     const Nested nested;
-    if (!all_wait_for(call, waits) || !call.carry()) {
+    if (!all_wait(*call.whole, waits, call.whole) || !call.carry()) {
       MPI_Request request = MPI_REQUEST_NULL;
-      check(call.post(call.whole, &request));
+      check(call.post(*call.whole, &request));
       posted = request;
       if (call.buffers) {
         call.buffers->count_as_sent_far();
@@ -110,7 +86,7 @@ void settle_deferred(std::span<const MPI_Request> awaited) {
   if (last == unsettled.rend()) return settle_each(take_unsettled([](const Unsettled&) { return true; }), false);
 
   // Ranks that wait for calls on two communicators could begin with different ones.
-  MPI_Comm whole = last->call.whole;
+  const auto whole = last->call.whole;
   MPI_Request last_request = last->request;
   settle_each(take_unsettled([&](const Unsettled& each) { return each.call.whole != whole; }), false);
   bool is_past = false;
@@ -123,9 +99,9 @@ void settle_deferred(std::span<const MPI_Request> awaited) {
   if (awaits_others) settle_deferred({});
 }
 
-void end_deferred_votes() {
-  for (OpenVote& ballot : open_votes) real.Wait(&ballot.request, MPI_STATUS_IGNORE);
-  open_votes.clear();
+void settle_before_waiting(std::span<const MPI_Request> awaited) {
+  if (session.has_late_vote) vote_before_waiting(awaited);
+  settle_deferred(awaited);
 }
 
 }  // namespace gpurun::pmpi

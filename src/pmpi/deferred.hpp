@@ -16,7 +16,7 @@ using Post = std::function<int(MPI_Comm comm, MPI_Request* request)>;
 
 struct DeferredCall {
   /// A private communicator of the same ranks.
-  MPI_Comm whole;
+  std::shared_ptr<const MPI_Comm> whole;
   /// Blocks. False on all ranks alike if the call is still to be made.
   std::function<bool()> carry;
   Post post;
@@ -29,12 +29,12 @@ MPI_Request defer(DeferredCall call, MPI_Comm comm);
 /// For a call that returns only when all these requests are complete. With none, it gives all deferred calls to the
 /// MPI.
 void settle_deferred(std::span<const MPI_Request> awaited);
-/// Call it before MPI_Finalize.
-void end_deferred_votes();
+/// The same, after any vote that has been put off.
+void settle_before_waiting(std::span<const MPI_Request> awaited);
 
 inline void before_waiting(int count = 0, const MPI_Request* awaited = nullptr) {
-  if (session.has_deferred) [[unlikely]]
-    settle_deferred({awaited, awaited != nullptr && count > 0 ? static_cast<size_t>(count) : 0});
+  if (session.has_deferred || session.has_late_vote) [[unlikely]]
+    settle_before_waiting({awaited, awaited != nullptr && count > 0 ? static_cast<size_t>(count) : 0});
 }
 
 }  // namespace gpurun::pmpi

@@ -37,6 +37,15 @@ std::optional<coll::NodeGroup> enter_group(Communicator& named, const std::vecto
   return coll::NodeGroup{*session.node, *session.engine, std::move(team), std::move(members), place};
 }
 
+std::shared_ptr<const MPI_Comm> split_off(MPI_Comm comm, int color, int key) {
+  const std::shared_ptr<MPI_Comm> part(new MPI_Comm(MPI_COMM_NULL), [](MPI_Comm* unused) {
+    if (*unused != MPI_COMM_NULL && !session.finalised) real.Comm_free(unused);
+    delete unused;
+  });
+  check(real.Comm_split(comm, color, key, part.get()));
+  return part;
+}
+
 }  // namespace
 
 std::unique_ptr<Hierarchy> Hierarchy::build(Communicator& named) {
@@ -53,17 +62,12 @@ std::unique_ptr<Hierarchy> Hierarchy::build(Communicator& named) {
   built->has_threads_ = any_lacks_threads == 0;
   const int place = built->group_.place;
   // A duplicate would call the program's attribute callbacks.
-  check(real.Comm_split(comm, 0, 0, &built->whole_));
-  check(real.Comm_split(comm, place < built->nodes_.rails ? place : MPI_UNDEFINED, near[0], &built->rail_));
+  built->whole_ = split_off(comm, 0, 0);
+  built->rail_ = split_off(comm, place < built->nodes_.rails ? place : MPI_UNDEFINED, near[0]);
   return built;
 }
 
-Hierarchy::~Hierarchy() {
-  --hierarchies;
-  for (MPI_Comm* comm : {&whole_, &rail_}) {
-    if (*comm != MPI_COMM_NULL && !session.finalised) real.Comm_free(comm);
-  }
-}
+Hierarchy::~Hierarchy() { --hierarchies; }
 
 // An Allgather too is an MPI_Alltoallv, since MPICH 4.0 can fail in MPI_Allgatherv.
 int Hierarchy::exchange_blocks(const coll::Call& call, const coll::Round& round, std::byte* outgoing,
@@ -80,7 +84,7 @@ int Hierarchy::exchange_blocks(const coll::Call& call, const coll::Round& round,
   std::exclusive_scan(received.begin(), received.end(), places.begin(), 0);
   const std::vector<int> starts = is_alltoall ? places : std::vector<int>(places.size());
   return real.Alltoallv(outgoing, sent.data(), starts.data(), MPI_BYTE, incoming, received.data(), places.data(),
-                        MPI_BYTE, is_alltoall ? whole_ : rail_);
+                        MPI_BYTE, is_alltoall ? *whole_ : *rail_);
 }
 
 void Hierarchy::run(const coll::Call& call, MPI_Datatype type, MPI_Op op, coll::Idle idle) {
@@ -89,14 +93,14 @@ void Hierarchy::run(const coll::Call& call, MPI_Datatype type, MPI_Op op, coll::
   const auto extent = static_cast<int>(call.reduction.extent());
   const auto call_mpi = [&](const coll::Round& round, std::byte* outgoing, std::byte* incoming) {
     const auto bytes = static_cast<int>(round.bytes);
-    if (call.kind == Kind::allreduce) return real.Allreduce(outgoing, incoming, bytes / extent, type, op, rail_);
-    if (call.kind == Kind::reduce) return real.Reduce(outgoing, incoming, bytes / extent, type, op, root, rail_);
+    if (call.kind == Kind::allreduce) return real.Allreduce(outgoing, incoming, bytes / extent, type, op, *rail_);
+    if (call.kind == Kind::reduce) return real.Reduce(outgoing, incoming, bytes / extent, type, op, root, *rail_);
     if (call.kind == Kind::bcast)
-      return real.Bcast(round.outgoing.empty() ? incoming : outgoing, bytes, MPI_BYTE, root, rail_);
+      return real.Bcast(round.outgoing.empty() ? incoming : outgoing, bytes, MPI_BYTE, root, *rail_);
     if (call.kind != Kind::reduce_scatter) return exchange_blocks(call, round, outgoing, incoming);
     std::vector<int> counts = round.shares;
     for (int& count : counts) count /= extent;
-    return real.Reduce_scatter(outgoing, incoming, counts.data(), type, op, rail_);
+    return real.Reduce_scatter(outgoing, incoming, counts.data(), type, op, *rail_);
   };
   const auto exchange = [&](const coll::Round& round, std::byte* outgoing, std::byte* incoming) {
     if (call_mpi(round, outgoing, incoming) != MPI_SUCCESS)
@@ -105,11 +109,11 @@ void Hierarchy::run(const coll::Call& call, MPI_Datatype type, MPI_Op op, coll::
   try {
     coll::run_hierarchical(call, coll::plan_hierarchical(call, nodes_, session.network_piece), group_, exchange, idle);
   } catch (const std::exception&) {
-    vote(whole_, true);
+    vote(*whole_, true);
     throw;
   }
   // This rank's result may hold what a failed one gave.
-  if (vote(whole_, false)[0] != 0) throw std::runtime_error("it has failed on another rank");
+  if (vote(*whole_, false)[0] != 0) throw std::runtime_error("it has failed on another rank");
 }
 
 }  // namespace gpurun::pmpi

@@ -17,7 +17,7 @@ class Hierarchy {
   Hierarchy& operator=(const Hierarchy&) = delete;
 
   /// It has the same ranks as the program's.
-  [[nodiscard]] MPI_Comm whole() const { return whole_; }
+  [[nodiscard]] const std::shared_ptr<const MPI_Comm>& whole() const { return whole_; }
   /// On all ranks, a thread of gpurun's may call the MPI.
   [[nodiscard]] bool has_threads() const { return has_threads_; }
 
@@ -29,9 +29,9 @@ class Hierarchy {
 
   coll::Nodes nodes_;
   coll::NodeGroup group_;
-  MPI_Comm whole_ = MPI_COMM_NULL;
+  std::shared_ptr<const MPI_Comm> whole_;
   /// Its ranks are the nodes' numbers.
-  MPI_Comm rail_ = MPI_COMM_NULL;
+  std::shared_ptr<const MPI_Comm> rail_;
   bool has_threads_ = false;
 };
 

@@ -34,6 +34,7 @@ backend_sources = files(
   'host_buffers.cpp',
   'incoming_pieces.cpp',
   'kernel_operators.cpp',
+  'late_vote.cpp',
   'lent_memory.cpp',
   'matching.cpp',
   'nccl_groups.cpp',

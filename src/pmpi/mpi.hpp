@@ -68,7 +68,6 @@ inline void set_bytes(MPI_Status& status, int64_t bytes) {
   X(Group_rank)                 \
   X(Group_size)                 \
   X(Group_translate_ranks)      \
-  X(Ibarrier)                   \
   X(Info_get)                   \
   X(Pack_external_size)         \
   X(Query_thread)               \

@@ -16,7 +16,7 @@
 #include "pmpi/all_ranks.hpp"
 #include "pmpi/awareness.hpp"
 #include "pmpi/datatype.hpp"
-#include "pmpi/deferred.hpp"
+#include "pmpi/late_vote.hpp"
 #include "pmpi/runtime.hpp"
 
 namespace gpurun::pmpi {
@@ -159,9 +159,9 @@ void close_peers_memory() {
 }
 
 void finish_own_work() {
+  end_open_votes();
   Exclusive exclusive;
   runtime.abandoned.finish(exclusive);
-  end_deferred_votes();
   runtime.free_own_request();
   // While its owners are sure to be there.
   close_peers_memory();

@@ -42,6 +42,8 @@ struct Session {
   bool uses_nccl = false;
   /// Ranks vote on large collectives.
   bool agrees = false;
+  /// They can do so in MPI_Wait too, since none has several MPI threads.
+  bool agrees_in_waits = false;
   /// How many communicators have put such a vote off.
   std::atomic<int> owed_votes = 0;
   int64_t network_piece = 0;
@@ -51,6 +53,8 @@ struct Session {
   bool may_call_from_thread = false;
   /// Some nonblocking collectives have not been given a way yet.
   bool has_deferred = false;
+  /// This rank has yet to say whether it waits for a nonblocking collective.
+  bool has_late_vote = false;
   int nesting = 0;
   /// Both null unless the rank has joined its node.
   shm::Node* node = nullptr;

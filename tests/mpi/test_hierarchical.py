@@ -40,13 +40,19 @@ def test_nonblocking_calls_follow_a_barrier(cluster, report):
 
 
 @pytest.mark.parametrize(
-    ("name", "carried"),
-    [("waits_carry_collectives", 7), ("a_deferred_call_keeps_its_counts", 2), ("ranks_agree_in_a_small_allreduce", 2)],
+    ("name", "staged", "carried"),
+    [
+        ("waits_carry_collectives", 1, 7),
+        ("a_deferred_call_keeps_its_counts", 1, 2),
+        ("ranks_agree_in_a_small_allreduce", 1, 2),
+        ("ranks_agree_in_a_wait", 1, 2),
+        ("ranks_agree_with_several_calls_in_flight", 3, 3),
+    ],
 )
-def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, name, carried, report):
+def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, name, staged, carried, report):
     scenarios(mpi, [name], cluster.env, ranks=4, **on(cluster, "alpha:2,beta:2", f"--report={report}"))
     paths = bytes_between_nodes(report)
-    assert (paths["staged"] >> 20, paths["hierarchical"]) == (4, carried * 2 << 20)
+    assert (paths["staged"] >> 20, paths["hierarchical"]) == (staged * 4, carried * 2 << 20)
 
 
 def test_without_threads_no_order_of_calls_hangs(cluster, mpi, report):
@@ -55,6 +61,13 @@ def test_without_threads_no_order_of_calls_hangs(cluster, mpi, report):
     scenarios(mpi, names, cluster.env, pieces, ranks=3, **on(cluster, "alpha:2,beta:1", f"--report={report}"))
     agreeing = 2 * ((1 << 20) + 2 * (16 << 10))
     assert bytes_between_nodes(report)["hierarchical"] > agreeing and bytes_between_nodes(report)["staged"] > 0
+
+
+@pytest.mark.parametrize("name", ["no_call_is_held_up_by_a_vote", "calls_end_in_any_order_before_ranks_have_agreed"])
+def test_agreeing_in_a_wait_hangs_no_order_of_calls(cluster, mpi, name, report):
+    pieces = {"GPURUN_BUFFERS_NETWORK_PIECE": "16KiB"}
+    scenarios(mpi, [name], cluster.env, pieces, ranks=3, **on(cluster, "alpha:2,beta:1", f"--report={report}"))
+    assert bytes_between_nodes(report)["hierarchical"] > 0 and bytes_between_nodes(report)["staged"] > 0
 
 
 def test_without_all_ranks_nothing_is_agreed(cluster, report):

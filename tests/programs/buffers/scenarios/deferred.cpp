@@ -11,10 +11,15 @@
 namespace {
 
 constexpr int one_mebibyte = 1 << 18;
+constexpr int few = 4096;
 
 struct Largest {
   Largest(MPI_Comm comm, int count, Kind kind = Kind::plain) : ints(count, rank, kind) {
     MPI_Iallreduce(MPI_IN_PLACE, ints.data(), count, MPI_INT, MPI_MAX, comm, &request);
+  }
+  void test_until_complete() {
+    for (int done = 0; done == 0;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    wait();
   }
   void wait() {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -25,10 +30,15 @@ struct Largest {
   MPI_Request request = MPI_REQUEST_NULL;
 };
 
-/// Its ranks have agreed, in one hierarchical call.
-MPI_Comm agreed_communicator(int count) {
+MPI_Comm new_communicator() {
   MPI_Comm comm{};
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  return comm;
+}
+
+/// Its ranks have agreed, in one hierarchical call.
+MPI_Comm agreed_communicator(int count) {
+  MPI_Comm comm = new_communicator();
   const Ints ints(count, rank);
   MPI_Allreduce(MPI_IN_PLACE, ints.data(), count, MPI_INT, MPI_MAX, comm);
   return comm;
@@ -49,6 +59,30 @@ void join_halves() {
   MPI_Comm joined{};
   MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &joined);
   MPI_Comm_free(&joined);
+}
+
+/// Each rank completes them in its own order and ways, and meets the others somewhere in between.
+void end_calls_in_any_order(const std::array<MPI_Comm, 2>& comms, std::mt19937& shared, std::mt19937& own) {
+  std::deque<Largest> calls;
+  std::vector<MPI_Request> left;
+  for (unsigned more = 1 + shared() % 4; more > 0; --more) {
+    Largest& call = calls.emplace_back(comms[shared() % 4 / 3], few, own() % 8 == 0 ? Kind::host : Kind::plain);
+    left.push_back(std::exchange(call.request, MPI_REQUEST_NULL));
+  }
+  std::ranges::shuffle(left, own);
+  const bool may_wait_for_any = shared() % 2 == 0;
+  bool has_to_meet = shared() % 3 == 0;
+  while (!left.empty() || has_to_meet) {
+    const unsigned way = own() % 8;
+    const int some = left.empty() ? 0 : 1 + static_cast<int>(own() % left.size());
+    int found = 0;
+    if (way < 2 && std::exchange(has_to_meet, false)) meet_on_the_host();
+    if (way == 2) MPI_Testall(some, left.data(), &found, MPI_STATUSES_IGNORE);
+    if (way == 3 && may_wait_for_any) MPI_Waitany(some, left.data(), &found, MPI_STATUS_IGNORE);
+    if (way > 3) MPI_Waitall(some, left.data(), MPI_STATUSES_IGNORE);
+    std::erase(left, MPI_REQUEST_NULL);
+  }
+  for (Largest& call : calls) call.wait();
 }
 
 }  // namespace
@@ -84,16 +118,65 @@ SCENARIO(waits_carry_collectives) {
 
 // The first is staged, and the other two are hierarchical.
 SCENARIO(ranks_agree_in_a_small_allreduce) {
-  MPI_Comm comm{};
-  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm comm = new_communicator();
   for (int round = 0; round < 3; ++round) {
-    Largest(comm, one_mebibyte).wait();
+    Largest call(comm, one_mebibyte);
+    round == 0 ? call.test_until_complete() : call.wait();
     meet_on_the_host();
     const Ints one(1, rank, rank == 0 ? Kind::plain : Kind::host);
     MPI_Allreduce(MPI_IN_PLACE, one.data(), 1, MPI_INT, MPI_MAX, comm);
     EXPECT(one.count_from(ranks - 1));
   }
   MPI_Comm_free(&comm);
+}
+
+// The first is staged, and the other two are hierarchical.
+SCENARIO(ranks_agree_in_a_wait) {
+  MPI_Comm comm = new_communicator();
+  for (int round = 0; round < 3; ++round) Largest(comm, one_mebibyte).wait();
+  MPI_Comm_free(&comm);
+}
+
+// As a framework sums its gradients. The first step's three calls are staged, and the second's are hierarchical.
+SCENARIO(ranks_agree_with_several_calls_in_flight) {
+  MPI_Comm comm = new_communicator();
+  for (int step = 0; step < 2; ++step) {
+    std::deque<Largest> calls;
+    for (int bucket = 0; bucket < 3; ++bucket) calls.emplace_back(comm, one_mebibyte);
+    if (rank == 0) calls.back().wait();
+    for (Largest& call : calls) call.wait();
+  }
+  MPI_Comm_free(&comm);
+}
+
+// The first rank does something else before it waits, and the others after.
+SCENARIO(no_call_is_held_up_by_a_vote) {
+  const auto beside = [](const std::function<void(MPI_Comm)>& other_work) {
+    MPI_Comm comm = new_communicator();
+    for (int round = 0; round < 2; ++round) {
+      Largest call(comm, one_mebibyte);
+      if (rank != 0) call.wait();
+      other_work(comm);
+      call.wait();
+    }
+    MPI_Comm_free(&comm);
+  };
+  beside([](MPI_Comm) { meet_on_the_host(); });
+  beside([](MPI_Comm comm) { MPI_Barrier(comm); });
+  beside([](MPI_Comm comm) { Largest(comm, 1, Kind::host).wait(); });
+  beside([](MPI_Comm) { Largest(MPI_COMM_WORLD, one_mebibyte).wait(); });
+  beside([](MPI_Comm comm) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibarrier(comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  });
+  beside([](MPI_Comm comm) {
+    MPI_Comm copy{};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm_idup(comm, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&copy);
+  });
 }
 
 // The first is hierarchical. The second is staged, since a rank tests it.
@@ -149,32 +232,20 @@ SCENARIO(a_deferred_call_ends_while_a_rank_is_elsewhere) {
   later.wait();
 }
 
-// Each rank completes them in its own order and ways, and meets the others somewhere in between.
 SCENARIO(deferred_calls_end_in_any_order) {
-  constexpr int count = 4096;
-  std::array comms{agreed_communicator(count), agreed_communicator(count)};
+  std::array comms{agreed_communicator(few), agreed_communicator(few)};
   std::mt19937 shared(1);
   std::mt19937 own(rank + 2);
-  for (int round = 0; round < 60; ++round) {
-    std::deque<Largest> calls;
-    std::vector<MPI_Request> left;
-    for (unsigned more = 1 + shared() % 4; more > 0; --more) {
-      Largest& call = calls.emplace_back(comms[shared() % 4 / 3], count, own() % 4 == 0 ? Kind::host : Kind::plain);
-      left.push_back(std::exchange(call.request, MPI_REQUEST_NULL));
-    }
-    std::ranges::shuffle(left, own);
-    bool has_to_meet = shared() % 3 == 0;
-    while (!left.empty() || has_to_meet) {
-      const unsigned way = own() % 8;
-      const int some = left.empty() ? 0 : 1 + static_cast<int>(own() % left.size());
-      int found = 0;
-      if (way < 2 && std::exchange(has_to_meet, false)) meet_on_the_host();
-      if (way == 2) MPI_Testall(some, left.data(), &found, MPI_STATUSES_IGNORE);
-      if (way == 3 && round % 2 == 0) MPI_Waitany(some, left.data(), &found, MPI_STATUS_IGNORE);
-      if (way > 3) MPI_Waitall(some, left.data(), MPI_STATUSES_IGNORE);
-      std::erase(left, MPI_REQUEST_NULL);
-    }
-    for (Largest& call : calls) call.wait();
-  }
+  for (int round = 0; round < 60; ++round) end_calls_in_any_order(comms, shared, own);
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+}
+
+SCENARIO(calls_end_in_any_order_before_ranks_have_agreed) {
+  std::mt19937 shared(1);
+  std::mt19937 own(rank + 2);
+  for (int round = 0; round < 30; ++round) {
+    std::array comms{new_communicator(), new_communicator()};
+    for (int step = 0; step < 3; ++step) end_calls_in_any_order(comms, shared, own);
+    for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  }
 }
