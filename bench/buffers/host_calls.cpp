@@ -27,6 +27,7 @@ struct Calls {
   decltype(&MPI_Irecv) start_receive = MPI_Irecv;
   decltype(&MPI_Wait) wait = MPI_Wait;
   decltype(&MPI_Allreduce) allreduce = MPI_Allreduce;
+  decltype(&MPI_Iallreduce) start_allreduce = MPI_Iallreduce;
   decltype(&MPI_Bcast) bcast = MPI_Bcast;
   decltype(&MPI_Alltoall) alltoall = MPI_Alltoall;
 };
@@ -47,6 +48,7 @@ Calls calls_of_the_library() {
   bind(calls.start_receive, "MPI_Irecv");
   bind(calls.wait, "MPI_Wait");
   bind(calls.allreduce, "MPI_Allreduce");
+  bind(calls.start_allreduce, "MPI_Iallreduce");
   bind(calls.bcast, "MPI_Bcast");
   bind(calls.alltoall, "MPI_Alltoall");
   return calls;
@@ -101,6 +103,21 @@ void report_between_ranks(int rank, int bytes) {
   time("alltoall", [&](const Calls& mpi) {
     mpi.alltoall(out.data(), block, MPI_DOUBLE, in.data(), block, MPI_DOUBLE, MPI_COMM_WORLD);
   });
+  const auto overlap = [&](const Calls& mpi, MPI_Comm comm) {
+    MPI_Request request{};
+    mpi.start_allreduce(out.data(), in.data(), count, MPI_DOUBLE, MPI_SUM, comm, &request);
+    mpi.wait(&request, MPI_STATUS_IGNORE);
+  };
+  time("iallreduce", [&](const Calls& mpi) { overlap(mpi, MPI_COMM_WORLD); });
+  // The worst case: each of a communicator's first calls has a vote.
+  constexpr int first_calls = 16;
+  const auto on_new_communicator = [&](const Calls& mpi) {
+    MPI_Comm comm{};
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int call = 0; call < first_calls; ++call) overlap(mpi, comm);
+    MPI_Comm_free(&comm);
+  };
+  report("first_iallreduces:" + std::to_string(bytes), first_calls, on_new_communicator, 1, 201);
 }
 
 }  // namespace
