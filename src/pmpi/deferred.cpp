@@ -4,6 +4,7 @@
 
 #include "pmpi/late_vote.hpp"
 #include "pmpi/own_request.hpp"
+#include "pmpi/runtime.hpp"
 #include "pmpi/staged_call.hpp"
 
 namespace gpurun::pmpi {
