@@ -51,7 +51,7 @@ bool Delivery::start(Copies& copies) {
 void Delivery::remind_sender() {
   const auto now = HeldCopies::Clock::now();
   if (!reminded_) reminded_ = now;
-  if (now - *reminded_ < 2 * HeldCopies::longest_gap) return;
+  if (now - *reminded_ < 2 * HeldCopies::usual_gap) return;
   reminded_ = now;
   ProgressThread::wake(sender_);
 }

@@ -55,7 +55,7 @@ void HeldCopies::add(const Copy& copy, device::Context& context) {
   const std::scoped_lock lock(mutex_);
   copies_.push_back(copy);
   context_ = &context;
-  overdue_ = Clock::now() + longest_gap;
+  overdue_ = Clock::now() + longest_gap_;
 }
 
 void HeldCopies::pause() {
@@ -66,7 +66,7 @@ void HeldCopies::pause() {
 
 bool HeldCopies::end_burst() {
   const bool is_long = std::exchange(sends_, 0) >= shortest_burst;
-  const bool is_prompt = Clock::now() - last_send_ < longest_gap;
+  const bool is_prompt = Clock::now() - last_send_ < longest_gap_;
   // A lone send between two bursts loses little by being held.
   if (is_long || !is_prompt) expects_burst_ = is_prompt && (bursts_to_pause_ == 0 || --bursts_to_pause_ == 0);
   const std::scoped_lock lock(mutex_);

@@ -15,7 +15,7 @@ class HeldCopies {
  public:
   using Clock = std::chrono::steady_clock;
   /// After this long without a send, the program has turned to something else.
-  static constexpr std::chrono::microseconds longest_gap{50};
+  static constexpr std::chrono::microseconds usual_gap{50};
 
   struct Copy {
     /// It is `held`, and says where the payload goes.
@@ -25,6 +25,7 @@ class HeldCopies {
     device::Event* written;
   };
 
+  void set_longest_gap(Clock::duration gap) { longest_gap_ = gap; }
   /// Call it once for each nonblocking send through a bounce buffer, which it already has.
   [[nodiscard]] bool takes(const core::Region& payload);
   void add(const Copy& copy, device::Context& context);
@@ -38,6 +39,7 @@ class HeldCopies {
  private:
   void pause();
 
+  Clock::duration longest_gap_ = usual_gap;
   int sends_ = 0;
   Clock::time_point last_send_;
   bool expects_burst_ = false;

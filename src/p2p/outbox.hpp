@@ -38,6 +38,7 @@ class Outbox {
   void end_burst() {
     if (sender_.held.has_burst() && !sender_.held.end_burst()) ProgressThread::wake(self_);
   }
+  void set_burst_gap(HeldCopies::Clock::duration gap) { sender_.held.set_longest_gap(gap); }
 
   /// True once. Throws once if the transfer has failed.
   bool is_released(Transfer transfer);

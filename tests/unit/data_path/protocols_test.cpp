@@ -233,6 +233,8 @@ class Bursts : public Protocols {
   static constexpr int sends = 6;
 
   Bursts() {
+    // With the usual one, a slow machine would never seem to end a burst promptly.
+    outbox.set_burst_gap(std::chrono::milliseconds(500));
     gpu::select(0);
     device::Kernels::in(*in_.region().context);
     for (int at = 0; at < sends; ++at) out_.emplace_back(large_size, 0, Kind::pooled);
@@ -259,13 +261,14 @@ class Bursts : public Protocols {
       outbox.end_burst();
       ASSERT_EQ(receive_burst(), sends);
       release_burst();
-      ASSERT_LT(round_, 2000);
+      ASSERT_LT(round_, 200);
     }
   }
   void TearDown() override {
     // Other tests expect none to be held.
+    outbox.set_burst_gap(HeldCopies::usual_gap);
     const auto transfer = send(out_.front(), false);
-    std::this_thread::sleep_for(2 * HeldCopies::longest_gap);
+    std::this_thread::sleep_for(2 * HeldCopies::usual_gap);
     outbox.end_burst();
     receive(in_);
     wait_for_release(transfer);
