@@ -246,6 +246,8 @@ SCENARIO(calls_end_in_any_order_before_ranks_have_agreed) {
   for (int round = 0; round < 30; ++round) {
     std::array comms{new_communicator(), new_communicator()};
     for (int step = 0; step < 3; ++step) end_calls_in_any_order(comms, shared, own);
+    // Whatever came before, the ranks agree in the first of these at the latest.
+    for (int call = 0; call < 2 && round % 2 == 0; ++call) Largest(comms[0], few).wait();
     for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
   }
 }
