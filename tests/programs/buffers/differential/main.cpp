@@ -1,7 +1,7 @@
 // Runs seeded random MPI programs on host memory and again on memory of every kind, and compares all that they see.
 //
 //   differential FIRST_SEED PROGRAMS MOST_ELEMENTS [host] [threads] [no-windows] [plain] [windows [static]]
-//   [partitions] [messages]
+//   [partitions] [messages] [no-any-source]
 //
 // With `host` it runs the first pass alone, so that the digest can be had from the MPI without gpurun.
 // With `windows`, `partitions` or `messages`, all programs are of that kind.
@@ -46,6 +46,7 @@ int main(int argc, char** argv) {
   const bool host_only = has("host");
   Pass::always_plain = has("plain");
   Pass::has_dynamic_windows = !has("static");
+  Pass::has_any_source = !has("no-any-source");
   int provided = 0;
   int rank = 0;
   MPI_Init_thread(&argc, &argv, has("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);

@@ -111,7 +111,7 @@ void point_to_point(Pass& pass) {
     const int elements = pass.shared.one_in(4) ? 0 : pass.draw_elements();
     const std::string name = pass.shared.pick<const char*>({"Send", "Send", "Send", "Ssend", "Bsend", "Rsend"});
     const bool ready = name == "Rsend";
-    const bool any_source = one_source && pass.own.one_in(2);
+    const bool any_source = one_source && pass.own.one_in(2) && Pass::has_any_source;
     if (pass.rank == target)
       start_receive(pass, pending, elements, source, any_source, tag, source != target && !ready);
     if (ready) MPI_Barrier(pass.comm);

@@ -67,6 +67,7 @@ class Pass {
   bool plain;
   static inline bool always_plain = false;
   static inline bool has_dynamic_windows = true;
+  static inline bool has_any_source = true;
 
   void use(MPI_Comm made);
   int draw_elements();
