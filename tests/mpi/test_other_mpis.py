@@ -16,6 +16,8 @@ from buffer_jobs import (
     bytes_between_nodes,
     bytes_by_path,
     differential,
+    job,
+    on,
     scenarios,
 )
 from doctor_report import doctor, expect
@@ -78,6 +80,26 @@ def test_paths_between_nodes(mpi, report):
     if mpi.name != "intel-standard":
         words = ["no-windows", *["plain"] * (mpi.name == "intel")]
         differential(mpi, 2, 4000, 60, *layers, SMALL_PIECES, words=words)
+
+
+def on_the_bridge(mpi):
+    return {name: "eth0" for name, value in mpi.env.items() if value == "lo"}
+
+
+def test_random_programs_across_hosts(cluster, mpi, report):
+    if mpi.name == "intel-standard":
+        pytest.skip("on host memory too, it misreads files and makes the errors of requests fatal")
+    # Over UCX, MPICH 5 and MVAPICH themselves can hang in a receive from any source.
+    words = ["no-windows", "plain" if mpi.name == "intel" else "no-any-source"]
+    where = on(cluster, "alpha:2,beta:1", "-x", "TMPDIR", f"--report={report}")
+    differential(mpi, 3, 8200, 96, cluster.env, on_the_bridge(mpi), SMALL_PIECES, words=words, **where)
+    assert bytes_between_nodes(report)["hierarchical"] > 0
+
+
+def test_a_killed_rank_ends_the_job(cluster, mpi):
+    names = ["one_of_each_large_collective", "a_rank_is_killed_between_collectives"]
+    result = job(mpi, 4, "scenarios", names, cluster.env, on_the_bridge(mpi), **on(cluster, "alpha:2,beta:2"))
+    assert result.returncode != 0 and re.findall(r"(\w+) passed", result.stdout) == names[:1], result
 
 
 def test_direct_is_refused_or_turns_intels_support_on(mpi):
