@@ -14,10 +14,6 @@ class FreeList {
 
   explicit FreeList(size_t capacity) : capacity_(capacity), free_{{0, capacity}} {}
 
-  [[nodiscard]] bool has_room(size_t bytes) const {
-    return std::ranges::any_of(free_, [&](const Range& each) { return each.end - each.begin >= padded(bytes); });
-  }
-
   std::optional<size_t> take(size_t bytes) {
     bytes = padded(bytes);
     const auto range = std::ranges::find_if(free_, [&](const Range& each) { return each.end - each.begin >= bytes; });

@@ -34,8 +34,6 @@ class PinnedPool {
   static PinnedPool& shared();
 
   Block take(size_t bytes, const Context& context);
-  /// Whether `take` would give pinned memory now.
-  [[nodiscard]] bool could_pin(size_t bytes);
   Block take_pageable(size_t bytes);
   /// Pageable memory whose pages cost nothing until they are touched.
   static Block take_sparse(size_t bytes);

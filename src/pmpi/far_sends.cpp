@@ -31,9 +31,8 @@ class FarSend {
 
   /// Outside any Exclusive. `stage` gives room for the whole message, or null if a few buffers are to be used in turn.
   /// Gives the pieces, and their match message's request. Null if it was withdrawn: that room is then filled.
-  std::shared_ptr<OutgoingPieces> run(const Located& payload, bool is_blocking,
-                                      FunctionRef<std::shared_ptr<HostBuffers>()> stage, MPI_Request* match_message) {
-    is_blocking_ = is_blocking;
+  std::shared_ptr<OutgoingPieces> run(const Located& payload, FunctionRef<std::shared_ptr<HostBuffers>()> stage,
+                                      MPI_Request* match_message) {
     core::slow_paths::blame(why_far());
     try {
       take_memory(payload, stage());
@@ -45,7 +44,6 @@ class FarSend {
     if (holds_whole_) core::slow_paths::note_copy(offered_.bytes);
     for (bool has_ended = false; !has_ended;) {
       pieces_->copy();
-      if (state_ == State::confirmed && !is_blocking_ && !holds_whole_) stop_waiting_if_slow();
       const Exclusive exclusive;
       runtime.channel.read();
       runtime.channel.accept_offers();
@@ -54,8 +52,8 @@ class FarSend {
       if (state_ == State::offered) decide(match_message);
       has_ended =
           state_ == State::confirmed ? pieces_->send(runtime.channel.comm(), peer_) : state_ == State::withdrawn;
-      // A blocking call with a few buffers goes on polling, so what this rank is receiving may keep to a few as well.
-      if (has_ended && (holds_whole_ || !is_blocking_ || state_ == State::withdrawn)) runtime.channel.post_all();
+      // A call with a few buffers goes on polling, so what this rank is receiving may keep to a few as well.
+      if (has_ended && (holds_whole_ || state_ == State::withdrawn)) runtime.channel.post_all();
     }
     if (state_ == State::withdrawn) pieces_->check();
     if (state_ == State::withdrawn && !holds_whole_) return nullptr;
@@ -91,25 +89,13 @@ class FarSend {
       start(nullptr, 0, MPI_BYTE, message_.rank, message_.tag, message_.comm, match_message);
       state_ = State::confirmed;
     } else if (pieces_->is_full()) {
-      // A few buffers wait for about as long as the whole copy would take, or in a nonblocking send a tenth of that.
-      const int64_t bytes_a_nanosecond = is_blocking_ ? 10 : 100;
+      // A few buffers wait for about as long as the whole copy would take.
+      constexpr int64_t bytes_a_nanosecond = 10;
       const std::chrono::nanoseconds patience(holds_whole_ ? 0 : offered_.bytes / bytes_a_nanosecond);
       if (!deadline_) deadline_ = Clock::now() + patience;
       if (Clock::now() >= *deadline_) state_ = State::withdrawn;
     }
     if (state_ != State::offered) channel.conclude(peer_, state_ == State::confirmed);
-  }
-
-  /// A nonblocking send must hand all pieces over before it returns, since the program may sit in any other call next.
-  /// It gives its receiver about as long as a copy to fresh pages would take.
-  void stop_waiting_if_slow() try {
-    constexpr std::chrono::nanoseconds patience_a_byte(1);
-    const auto now = Clock::now();
-    waited_ += now - full_at_.value_or(now);
-    full_at_ = pieces_->is_full() ? std::optional(now) : std::nullopt;
-    if (waited_ > offered_.bytes * patience_a_byte) pieces_->take_room_for_rest();
-  } catch (const std::bad_alloc&) {  // The receiver counts on the pieces, so they go on through the few buffers.
-    waited_ = {};
   }
 
   SendMode mode_;
@@ -118,11 +104,8 @@ class FarSend {
   int peer_;
   Pieces offered_;
   State state_ = State::offered;
-  bool is_blocking_ = false;
   bool holds_whole_ = false;
   std::optional<Clock::time_point> deadline_;
-  std::optional<Clock::time_point> full_at_;
-  Clock::duration waited_{};
   std::shared_ptr<OutgoingPieces> pieces_;
 };
 
@@ -150,15 +133,13 @@ bool send_far(SendMode mode, const Message& message, const Located& payload, boo
   Message staged = message;
   std::shared_ptr<HostBuffers> whole;
   const auto stage = [&] {
-    const int64_t bytes = payload.region.bytes();
-    const bool overflows_pool =
-        bytes > Pieces::window * session.network_piece && !device::PinnedPool::shared().could_pin(bytes);
-    if (overflows_pool || (blocking && is_huge(bytes))) return whole;
+    // A nonblocking send must hand all pieces over before it returns: the program may sit in any other call next.
+    if (blocking && is_huge(payload.region.bytes())) return whole;
     whole = std::make_shared<HostBuffers>(message.comm);
     whole->stage_anywhere(staged.buffer, staged.count, staged.type, Use::read, Shape::packed);
     return whole;
   };
-  if (auto pieces = send->run(payload, blocking, stage, request)) {
+  if (auto pieces = send->run(payload, stage, request)) {
     track_pieces(*request, named, std::move(pieces));
     return true;
   }
@@ -172,7 +153,7 @@ bool start_far(Operation& send, const Located& payload, Exclusive& exclusive) {
   exclusive.release();
   MPI_Request match_message = MPI_REQUEST_NULL;
   const auto stage = [&] { return send.buffers; };
-  auto pieces = far->run(payload, false, stage, &match_message);
+  auto pieces = far->run(payload, stage, &match_message);
   exclusive.acquire();
   if (pieces) send.work = match_message;
   send.pieces = std::move(pieces);

@@ -10,21 +10,9 @@ void OutgoingPieces::attempt(FunctionRef<void()> step) {
   }
 }
 
-std::byte* OutgoingPieces::slot_of(int index) const {
-  if (rest_ && index >= first_of_rest_) return rest_.get() + (index - first_of_rest_) * pieces_.piece_bytes;
-  return memory_ + index % slots_ * pieces_.piece_bytes;
-}
-
-void OutgoingPieces::take_room_for_rest() {
-  if (end_of_room() == pieces_.count()) return;
-  first_of_rest_ = next_to_copy();
-  rest_ =
-      device::PinnedPool::shared().take(pieces_.bytes - first_of_rest_ * pieces_.piece_bytes, *source_.region.context);
-}
-
 void OutgoingPieces::copy() {
-  const int next = next_to_copy();
-  if (next < end_of_room()) {
+  const int next = copied_ + static_cast<int>(copies_.size());
+  if (next < std::min(pieces_.count(), delivered_ + slots_)) {
     std::vector<device::Event>& events = copies_.emplace_back();
     attempt([&] {
       if (failure_) return;

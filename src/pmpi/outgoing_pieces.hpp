@@ -14,9 +14,7 @@ class OutgoingPieces {
   /// Queues the next copy if there is room, and notes those that have ended. Call it outside any Exclusive.
   void copy();
   /// No copy can start before a piece has been sent, and none is running.
-  [[nodiscard]] bool is_full() const { return copied_ == end_of_room(); }
-  /// From now on no copy waits for a piece to be sent. Throws std::bad_alloc.
-  void take_room_for_rest();
+  [[nodiscard]] bool is_full() const { return copied_ == std::min(pieces_.count(), delivered_ + slots_); }
   /// Sends what has been copied. True once the MPI has all pieces.
   bool send(MPI_Comm comm, int peer);
   /// True once the MPI has completed all that it was given.
@@ -27,11 +25,7 @@ class OutgoingPieces {
   }
 
  private:
-  [[nodiscard]] std::byte* slot_of(int index) const;
-  [[nodiscard]] int end_of_room() const {
-    return rest_ ? pieces_.count() : std::min(pieces_.count(), delivered_ + slots_);
-  }
-  [[nodiscard]] int next_to_copy() const { return copied_ + static_cast<int>(copies_.size()); }
+  [[nodiscard]] std::byte* slot_of(int index) const { return memory_ + index % slots_ * pieces_.piece_bytes; }
   void attempt(FunctionRef<void()> step);
 
   Pieces pieces_;
@@ -39,8 +33,6 @@ class OutgoingPieces {
   std::byte* memory_;
   int slots_;
   std::shared_ptr<void> owner_;
-  device::HostBlock rest_;
-  int first_of_rest_ = 0;
   /// For the pieces from `copied_` on.
   std::deque<std::vector<device::Event>> copies_;
   /// For the pieces from `delivered_` on.

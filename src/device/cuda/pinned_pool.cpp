@@ -78,12 +78,6 @@ PinnedPool::Block PinnedPool::take(size_t bytes, const Context& context) {
   return {start, {this, &slab, bytes}};
 }
 
-bool PinnedPool::could_pin(size_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  return has_room(in_steps(bytes)) ||
-         std::ranges::any_of(slabs_, [&](const Slab& slab) { return slab.ranges.has_room(bytes); });
-}
-
 PinnedPool::Block PinnedPool::take_pageable(size_t bytes) {
   bytes = in_steps(bytes);
   const std::scoped_lock lock(mutex_);

@@ -1,10 +1,6 @@
 // Messages that cross between nodes in pieces, from rank 0 to rank 1. Each scenario has tags of its own, since an empty
 // message ends the pipelining of its tag.
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <array>
-#include <fstream>
 #include <future>
 #include <optional>
 #include <thread>
@@ -184,27 +180,7 @@ SCENARIO(a_huge_exchange_takes_a_few_buffers) {
   print_most_pinned();
 }
 
-// Run this and the next with a small buffers.pool_limit. The sender's address space has no room for the message.
-SCENARIO(a_nonblocking_send_beyond_the_pool_takes_a_few_buffers) {
-  const Ints ints(40 * large, rank == 0 ? 7 : -1);
-  MPI_Request request = rank == 1 ? start_receiving(ints, 112) : MPI_REQUEST_NULL;
-  MPI_Barrier(MPI_COMM_WORLD);
-  const auto send_within_limit = [&] {
-    rlimit before{};
-    getrlimit(RLIMIT_AS, &before);
-    rlim_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages;
-    const rlimit tight{pages * getpagesize() + ints.size() * 3 / 4, before.rlim_max};
-    EXPECT(setrlimit(RLIMIT_AS, &tight) == 0);
-    MPI_Isend(ints.data(), ints.count(), MPI_INT, 1, 112, MPI_COMM_WORLD, &request);
-    setrlimit(RLIMIT_AS, &before);
-  };
-  if (rank == 0) slowly(send_within_limit);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  EXPECT(ints.count_from(7));
-}
-
-// The receiver accepts in a test, and then computes until the send has returned.
+// For a small buffers.pool_limit. The receiver accepts in a test, and then computes until the send has returned.
 SCENARIO(a_nonblocking_send_beyond_the_pool_returns_alone) {
   SharedStage stage;
   const Ints ints(20 * large, rank == 0 ? 7 : -1);
