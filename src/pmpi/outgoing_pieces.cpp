@@ -12,7 +12,7 @@ void OutgoingPieces::attempt(FunctionRef<void()> step) {
 
 void OutgoingPieces::copy() {
   const int next = copied_ + static_cast<int>(copies_.size());
-  if (next < std::min(pieces_.count(), delivered_ + slots_)) {
+  if (next < end_of_room()) {
     std::vector<device::Event>& events = copies_.emplace_back();
     attempt([&] {
       if (failure_) return;

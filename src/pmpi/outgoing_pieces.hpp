@@ -14,7 +14,7 @@ class OutgoingPieces {
   /// Queues the next copy if there is room, and notes those that have ended. Call it outside any Exclusive.
   void copy();
   /// No copy can start before a piece has been sent, and none is running.
-  [[nodiscard]] bool is_full() const { return copied_ == std::min(pieces_.count(), delivered_ + slots_); }
+  [[nodiscard]] bool is_full() const { return copied_ == end_of_room(); }
   /// Sends what has been copied. True once the MPI has all pieces.
   bool send(MPI_Comm comm, int peer);
   /// True once the MPI has completed all that it was given.
@@ -26,6 +26,7 @@ class OutgoingPieces {
 
  private:
   [[nodiscard]] std::byte* slot_of(int index) const { return memory_ + index % slots_ * pieces_.piece_bytes; }
+  [[nodiscard]] int end_of_room() const { return std::min(pieces_.count(), delivered_ + slots_); }
   void attempt(FunctionRef<void()> step);
 
   Pieces pieces_;
