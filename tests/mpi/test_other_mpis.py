@@ -30,6 +30,11 @@ def rank_sum(mpi):
     return BUILD / f"tests/programs/retry/rank-sum-{mpi.abi}"
 
 
+def skip_if_unfit_for_random_programs(mpi):
+    if mpi.name == "intel-standard":
+        pytest.skip("on host memory too, it misreads files and makes the errors of requests fatal")
+
+
 def test_its_own_launcher_is_found_and_starts_one_job(mpi):
     result = gpurun(["--verbose", "-n", 2, rank_sum(mpi)], mpi.env)
     assert (result.returncode, result.stdout.count("sum 1")) == (0, 2), result.stderr
@@ -54,8 +59,7 @@ def test_under_slurm_only_intel_mpi_needs_a_pmi_library(mpi, tmp_path):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_random_programs(mpi, ranks, tmp_path):
     report = tmp_path / "report.json"
-    if mpi.name == "intel-standard":
-        pytest.skip("on host memory too, it misreads files and makes the errors of requests fatal")
+    skip_if_unfit_for_random_programs(mpi)
     # On host memory, Intel MPI misplaces the data of some derived types.
     words = ["plain"] * (mpi.name == "intel")
     differential(mpi, ranks, 1000 * ranks, 90, fake_gpus(4), words=words, flags=[f"--report={report}"])
@@ -87,8 +91,7 @@ def on_the_bridge(mpi):
 
 
 def test_random_programs_across_hosts(cluster, mpi, report):
-    if mpi.name == "intel-standard":
-        pytest.skip("on host memory too, it misreads files and makes the errors of requests fatal")
+    skip_if_unfit_for_random_programs(mpi)
     # Over UCX, MPICH 5 and MVAPICH themselves can hang in a receive from any source.
     words = ["no-windows", "plain" if mpi.name == "intel" else "no-any-source"]
     where = on(cluster, "alpha:2,beta:1", "-x", "TMPDIR", f"--report={report}")

@@ -69,9 +69,8 @@ SCENARIO(small_broadcasts_wait_for_nobody) {
 // The standard lets ranks start persistent collectives in different orders.
 SCENARIO(persistent_collectives_start_in_any_order) {
   using Init = int (*)(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Info, MPI_Request*);
-  const bool is_standard = dlsym(RTLD_DEFAULT, "MPI_Barrier_init") != nullptr;
-  const auto init =
-      reinterpret_cast<Init>(dlsym(RTLD_DEFAULT, is_standard ? "MPI_Allreduce_init" : "MPIX_Allreduce_init"));
+  void* const standard = dlsym(RTLD_DEFAULT, "MPI_Allreduce_init");
+  const auto init = reinterpret_cast<Init>(standard != nullptr ? standard : dlsym(RTLD_DEFAULT, "MPIX_Allreduce_init"));
   const std::array<Ints, 2> ints{Ints(large / 10, 0), Ints(large / 10, 0, Kind::pooled)};
   std::array<MPI_Request, 2> requests{};
   init(MPI_IN_PLACE, ints[0].data(), large / 10, MPI_INT, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL, requests.data());
