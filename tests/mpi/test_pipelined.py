@@ -48,9 +48,9 @@ def test_a_huge_call_takes_a_few_buffers(call, most):
 def test_a_nonblocking_send_beyond_the_pool(mpi, report):
     layers = fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB"), {"GPURUN_BUFFERS_POOL_LIMIT": "16MiB"}
     scenarios(mpi, ["a_nonblocking_send_beyond_the_pool_returns_alone"], *layers, flags=[f"--report={report}"])
-    # A copy to pageable memory blocks, so on some MPIs the offer leaves too late and the message goes whole.
+    # A copy to pageable memory blocks, so MPICH's offer may leave too late and the message go whole.
     sent = bytes_between_nodes(report)
-    assert sent["pipelined"] + sent["staged"] == 20 * LARGE
+    assert sent["pipelined"] + (sent["staged"] if mpi.name == "mpich" else 0) == 20 * LARGE
 
 
 def test_random_programs_with_a_small_pool(mpi, report):

@@ -66,7 +66,7 @@ void end_calls_in_any_order(const std::array<MPI_Comm, 2>& comms, std::mt19937& 
   std::deque<Largest> calls;
   std::vector<MPI_Request> left;
   for (unsigned more = 1 + shared() % 4; more > 0; --more) {
-    Largest& call = calls.emplace_back(comms[shared() % 4 / 3], few, own() % 8 == 0 ? Kind::host : Kind::plain);
+    Largest& call = calls.emplace_back(comms[shared() % 4 / 3], few, own() % 4 == 0 ? Kind::host : Kind::plain);
     left.push_back(std::exchange(call.request, MPI_REQUEST_NULL));
   }
   std::ranges::shuffle(left, own);
