@@ -76,7 +76,9 @@ class Site:
         mpi = LAUNCHERS[dialect]
         self.launcher = mpi.launcher
         network = {"HYDRA_IFACE": None, "I_MPI_HYDRA_IFACE": None}
-        self.layers += [mpi.env, network, {"GPURUN_LAUNCH_LAUNCHER": mpi.launcher}]
+        # Sites run side by side, and an ending Open MPI 4 removes the folder in which another is about to make its own.
+        session = {"OMPI_MCA_orte_tmpdir_base": folder}
+        self.layers += [mpi.env, network, session, {"GPURUN_LAUNCH_LAUNCHER": mpi.launcher}]
         if in_job:
             self.layers.append(self._job())
         if dialect == "pals":
