@@ -16,6 +16,7 @@ MESSAGE_SCENARIOS = [
     "each_size",
     "address_used_again",
     "halo_on_an_open_line",
+    "a_halo_of_subarrays",
     "receiver_waits_in_another_call",
     "order_is_kept",
     "receives_fill_each_others_holes",

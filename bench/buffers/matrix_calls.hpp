@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <numeric>
 #include <string>
 #include <vector>
+
+#include "programs/buffers/subarray_halo.hpp"
 
 /// The calls of the matrix. Each reads `out` and writes `in`, and gives the same result however often it runs.
 struct Arguments {
@@ -83,6 +86,13 @@ inline void strided(const Arguments& on) {
   MPI_Type_free(&face);
 }
 
+/// Around the largest cube that fits. A program makes its datatypes once.
+inline void subarray_halo(const Arguments& on) {
+  static auto& halos = *new std::map<int, SubarrayHalo>;
+  const int side = std::max(static_cast<int>(std::cbrt(on.count + 0.5)), 3);
+  halos.try_emplace(side, side, MPI_FLOAT).first->second.exchange(on.out, on.in, on.left(), on.right(), on.ring);
+}
+
 inline void put(const Arguments& on) {
   MPI_Put(on.out, on.count, MPI_FLOAT, on.right(), 0, on.count, MPI_FLOAT, on.win);
 }
@@ -95,6 +105,7 @@ inline std::map<std::string, void (*)(const Arguments&)> matrix_calls() {
       {"ring", [](On on) { pass_round(on, on.count, MPI_FLOAT); }},
       {"halo", halo},
       {"strided", strided},
+      {"subarray_halo", subarray_halo},
       {"bcast", [](On on) { MPI_Bcast(on.rank == 0 ? on.out : on.in, on.count, MPI_FLOAT, 0, on.ring); }},
       {"gather", [](On on) { MPI_Gather(on.out, on.block, MPI_FLOAT, on.in, on.block, MPI_FLOAT, 0, on.ring); }},
       {"scatter", [](On on) { MPI_Scatter(on.out, on.block, MPI_FLOAT, on.in, on.block, MPI_FLOAT, 0, on.ring); }},

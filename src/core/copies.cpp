@@ -138,9 +138,13 @@ void Copies::move(const Region& region, Packed packed, int64_t first, int64_t by
   Context* context = region.context != nullptr ? region.context : packed.context;
   if (context == nullptr || bytes == 0) return each_strip(copy_rows_on_host);
 
-  if (region.dense() && region.context == packed.context && !packed.is_far) {
+  const bool is_within_gpu = region.context == packed.context && !packed.is_far;
+  if (is_within_gpu && region.dense()) {
     const Address spread = region.lowest() + first;
     if (add_to_list(unpack ? spread : packed.address, unpack ? packed.address : spread, bytes, *context)) return;
+  } else if (is_within_gpu && first == 0) {
+    if (const auto box = region.short_box(); box && open(boxes_, *context))
+      return boxes_->add(*box, packed.address, bytes, unpack);
   }
   note_busy(*context);
   const Context::Scope scope(*context);
@@ -159,12 +163,18 @@ void Copies::move(const Region& region, Packed packed, int64_t first, int64_t by
 bool Copies::add_to_list(Address to, Address from, int64_t bytes, const Context& context) {
   // The driver copes better with a long copy between odd addresses.
   if (bytes > inline_copy_limit && device::widest_unit(to | from | bytes) != 16) return false;
-  if (!list_) {
-    if (const auto* kernels = device::Kernels::if_loaded(context)) list_ = std::make_unique<device::CopyList>(*kernels);
-  }
-  if (!list_ || &list_->context() != &context) return false;
-  note_busy(context);
+  if (!open(list_, context)) return false;
   list_->add(to, from, bytes);
+  return true;
+}
+
+template <class List>
+bool Copies::open(std::unique_ptr<List>& list, const Context& context) {
+  if (!list) {
+    if (const auto* kernels = device::Kernels::if_loaded(context)) list = std::make_unique<List>(*kernels);
+  }
+  if (!list || &list->context() != &context) return false;
+  note_busy(context);
   return true;
 }
 
@@ -190,6 +200,13 @@ std::vector<device::Event> Copies::submit(device::Watchers watchers) {
   std::vector<device::Event> events;
   const auto list = std::move(list_);
   const auto reducing = std::move(reducing_);
+  const auto boxes = std::move(boxes_);
+  if (boxes && (reducing || list)) {
+    boxes->queue_rest();
+  } else if (boxes) {
+    events.push_back(boxes->submit(watchers));
+    std::erase(busy_, &boxes->context());
+  }
   if (reducing && list) {
     reducing->kernels.queue(reducing->job);
   } else if (reducing) {

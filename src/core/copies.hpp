@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/region.hpp"
+#include "device/box_list.hpp"
 #include "device/copy_list.hpp"
 
 namespace gpurun::core {
@@ -48,10 +49,13 @@ class Copies {
 
   void move(const Region& region, Packed packed, int64_t first, int64_t bytes, bool unpack);
   bool add_to_list(Address to, Address from, int64_t bytes, const Context& context);
+  template <class List>
+  bool open(std::unique_ptr<List>& list, const Context& context);
   void note_busy(const Context& context);
 
   std::vector<const Context*> busy_;
   std::unique_ptr<device::CopyList> list_;
+  std::unique_ptr<device::BoxList> boxes_;
   /// The last reduction, whose kernel can give the event.
   std::unique_ptr<Reducing> reducing_;
 };

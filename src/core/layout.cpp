@@ -26,6 +26,16 @@ std::vector<int64_t> probes_of(const std::vector<Run>& runs) {
   return probes;
 }
 
+std::optional<int64_t> plane_stride_of(const std::vector<Run>& runs, int64_t extent) {
+  if (runs.empty()) return std::nullopt;
+  const int64_t stride = runs.size() > 1 ? runs[1].offset - runs[0].offset : extent;
+  const auto differs = [&](const Run& run, const Run& next) {
+    return next.offset != run.offset + stride || next.length != run.length || next.rows != run.rows ||
+           next.stride != run.stride;
+  };
+  return std::ranges::adjacent_find(runs, differs) == runs.end() ? std::optional(stride) : std::nullopt;
+}
+
 }  // namespace
 
 Layout Layout::of_bytes(int64_t bytes) {
@@ -78,6 +88,14 @@ void Layout::finish(int64_t extent) {
   probes_ = probes_of(runs_);
   alignment_bits_ = extent;
   for (const Run& run : runs_) alignment_bits_ |= run.offset | run.length | run.stride;
+  plane_stride_ = plane_stride_of(runs_, extent);
+}
+
+std::optional<device::Box> Layout::box(uint64_t base, int64_t count) const {
+  if (!plane_stride_ || (count > 1 && extent_ != std::ssize(runs_) * *plane_stride_)) return std::nullopt;
+  const Run& run = runs_.front();
+  return device::Box{base + run.offset, static_cast<uint32_t>(run.length), static_cast<uint32_t>(run.rows), run.stride,
+                     *plane_stride_};
 }
 
 }  // namespace gpurun::core

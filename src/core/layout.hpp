@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "device/kernel_bodies.hpp"
@@ -44,6 +45,9 @@ class Layout {
   [[nodiscard]] bool dense(int64_t count) const {
     return runs_.size() == 1 && runs_[0].rows == 1 && (count == 1 || extent_ == size_);
   }
+  /// `count` elements at `base`, if they are evenly spaced rows in evenly spaced planes, as a subarray's are. They must
+  /// have under 4 GiB.
+  [[nodiscard]] std::optional<device::Box> box(uint64_t base, int64_t count) const;
   /// The first and last offset of each group of bytes that may be an allocation of its own, ascending.
   [[nodiscard]] const std::vector<int64_t>& probes() const { return probes_; }
   /// All offsets, lengths and strides, or-ed together.
@@ -63,6 +67,8 @@ class Layout {
   int64_t size_ = 0;
   int64_t extent_ = 0;
   uint64_t alignment_bits_ = 0;
+  /// The distance between runs, if they are all alike.
+  std::optional<int64_t> plane_stride_;
 };
 
 template <class Visit>

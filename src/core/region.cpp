@@ -1,6 +1,12 @@
 #include "core/region.hpp"
 
+#include "device/box_list.hpp"
+
 namespace gpurun::core {
+
+std::optional<device::Box> Region::short_box() const {
+  return one_context && bytes() <= device::BoxList::longest ? layout->box(base, count) : std::nullopt;
+}
 
 Region stretch(Address start, int64_t bytes, Context* context) {
   static const auto& one_byte = *new Layout(Layout::of_bytes(1));

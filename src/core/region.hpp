@@ -31,6 +31,8 @@ struct Region {
   [[nodiscard]] int64_t bytes() const { return count * layout->size(); }
   [[nodiscard]] bool dense() const { return layout->dense(count); }
   [[nodiscard]] Address lowest() const { return base + layout->low(count); }
+  /// Nothing unless one kernel can copy it together with others.
+  [[nodiscard]] std::optional<device::Box> short_box() const;
 };
 
 /// Memory that is contiguous.

@@ -93,6 +93,31 @@ struct LoneCopyJob {
   Signal signal;
 };
 
+/// Rows of `length` bytes, in planes of `rows` each.
+struct Box {
+  uint64_t start;
+  uint32_t length;
+  uint32_t rows;
+  int64_t row_stride;
+  int64_t plane_stride;
+};
+
+struct BoxJob {
+  static constexpr int most_copies = 32;
+
+  struct Copy {
+    Box box;
+    uint64_t packed;
+    uint32_t units;
+    uint8_t unit;
+    bool unpack;
+  };
+
+  Copy copies[most_copies];
+  int count;
+  Signal signal;
+};
+
 /// The widest unit, of 16 bytes at most, that divides all the numbers that were or-ed into `bits`.
 GPURUN_DEVICE_CODE int widest_unit(uint64_t bits) {
   bits |= 16;
@@ -158,6 +183,17 @@ GPURUN_DEVICE_CODE void copy_one(const CopyJob& job, int copy, int64_t offset, A
 template <class At>
 GPURUN_DEVICE_CODE void copy_one(const LoneCopyJob& job, int64_t index, At& at) {
   move_unit(job.destination + index * job.unit, job.source + index * job.unit, job.unit, at);
+}
+
+template <class At>
+GPURUN_DEVICE_CODE void copy_one(const BoxJob::Copy& copy, uint32_t index, At& at) {
+  const Box& box = copy.box;
+  const uint32_t position = index * copy.unit;
+  const uint32_t row = position / box.length;
+  const uint64_t spread =
+      box.start + row / box.rows * box.plane_stride + row % box.rows * box.row_stride + position % box.length;
+  const uint64_t packed = copy.packed + position;
+  move_unit(copy.unpack ? spread : packed, copy.unpack ? packed : spread, copy.unit, at);
 }
 
 }  // namespace gpurun::device

@@ -2,7 +2,7 @@ subdir('cuda')
 
 device_lib = static_library(
   'device',
-  files('copy_list.cpp', 'device_pool.cpp', 'event.cpp', 'host_ranges.cpp', 'options.cpp'),
+  files('box_list.cpp', 'copy_list.cpp', 'device_pool.cpp', 'event.cpp', 'host_ranges.cpp', 'options.cpp'),
   cuda_sources,
   dependencies: [settings_dep, cuda_headers_dep, dl_dep],
   override_options: file_by_file,

@@ -10,6 +10,7 @@ class SideStream {
   explicit SideStream(const Context& context);
   static const SideStream& of(const Context& context);
 
+  [[nodiscard]] void* stream() const { return stream_; }
   void copy(Address to, Address from, size_t bytes) const;
   void wait() const;
 

@@ -14,8 +14,6 @@ namespace {
 using State = shm::Descriptor::State;
 
 constexpr int shortest_burst = 4;
-// Beyond this, a copy takes longer than its launch.
-constexpr int64_t longest_payload = int64_t{4} << 20;
 
 /// `make` gives the event behind the copies.
 void publish(const std::vector<HeldCopies::Copy>& copies, FunctionRef<device::Event()> make) {
@@ -37,7 +35,7 @@ void publish(const std::vector<HeldCopies::Copy>& copies, FunctionRef<device::Ev
 }  // namespace
 
 bool HeldCopies::takes(const core::Region& payload) {
-  if (!payload.dense() || payload.bytes() > longest_payload) return false;
+  if (!payload.short_box()) return false;
   ++sends_;
   last_send_ = Clock::now();
   const bool is_beside_others = context_ == nullptr || context_ == payload.context;
@@ -51,10 +49,10 @@ bool HeldCopies::takes(const core::Region& payload) {
   return false;
 }
 
-void HeldCopies::add(const Copy& copy, device::Context& context) {
+void HeldCopies::add(const Copy& copy) {
   const std::scoped_lock lock(mutex_);
   copies_.push_back(copy);
-  context_ = &context;
+  context_ = copy.source.context;
   overdue_ = Clock::now() + longest_gap_;
 }
 
@@ -79,10 +77,8 @@ bool HeldCopies::end_burst() {
   if (copies_.empty()) return true;
   publish(copies_, [&] {
     core::Copies queued;
-    for (const auto& [descriptor, source, written] : copies_) {
-      const int64_t bytes = descriptor->bytes;
-      queued.pack(core::stretch(source, bytes, context), {descriptor->exported.address, context}, bytes);
-    }
+    for (const auto& [descriptor, source, written] : copies_)
+      queued.pack(source, {descriptor->exported.address, context}, descriptor->bytes);
     return queued.submit(device::Watchers::node).front();
   });
   copies_.clear();
@@ -97,8 +93,13 @@ void HeldCopies::copy_if_overdue() {
   lock.unlock();
   publish(copies, [&] {
     const auto& stream = device::SideStream::of(context);
-    for (const auto& [descriptor, source, written] : copies)
-      stream.copy(descriptor->exported.address, source, descriptor->bytes);
+    device::BoxList boxes(*device::Kernels::if_loaded(context), device::Kernels::Stream::side);
+    for (const auto& [descriptor, source, written] : copies) {
+      const device::Address to = descriptor->exported.address;
+      const auto box = source.dense() ? std::nullopt : source.short_box();
+      box ? boxes.add(*box, to, descriptor->bytes, false) : stream.copy(to, source.lowest(), descriptor->bytes);
+    }
+    boxes.queue_rest();
     stream.wait();
     return device::Event();
   });

@@ -20,7 +20,7 @@ class HeldCopies {
   struct Copy {
     /// It is `held`, and says where the payload goes.
     shm::Descriptor* descriptor;
-    device::Address source;
+    core::Region source;
     /// Gets the copy's event, if it has one.
     device::Event* written;
   };
@@ -28,7 +28,7 @@ class HeldCopies {
   void set_longest_gap(Clock::duration gap) { longest_gap_ = gap; }
   /// Call it once for each nonblocking send through a bounce buffer, which it already has.
   [[nodiscard]] bool takes(const core::Region& payload);
-  void add(const Copy& copy, device::Context& context);
+  void add(const Copy& copy);
 
   [[nodiscard]] bool has_burst() const { return sends_ > 0; }
   /// Queues the copies. False if they are left to the progress thread.

@@ -81,7 +81,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   const bool is_left_to_mpi = route.member == sender_.node.self() && is_blocking;
   if (is_left_to_mpi || self_.closed || !sender_.node.member(route.member).takes_messages) return std::nullopt;
   reclaim_slots();
-  auto placed = place({payload, route.member, is_blocking, is_in_exchange, false, std::move(layout_owner)});
+  auto placed = place({payload, route.member, is_blocking, is_in_exchange, false, layout_owner});
   if (!placed) return std::nullopt;
   const int slot = unused_.back();
   Descriptor& descriptor = self_.descriptors[slot];
@@ -93,7 +93,8 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   used_.push_back(slot);
   slots_[slot] = {route.member,    payload.context,           false,           is_on_gpu,
                   placed->written, std::move(placed->memory), placed->schedule};
-  slots_[slot].source = payload.lowest();
+  slots_[slot].payload = payload;
+  if (placed->state == State::held) slots_[slot].copied_memory = std::move(layout_owner);
   sender_.progress_thread.note_source(
       slot, placed->schedule ? payload : core::stretch(placed->exported.address, payload.bytes(), payload.context));
   descriptor.envelope = {route.envelope.context_id, route.own_rank, route.envelope.tag};
@@ -119,11 +120,10 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
 void Outbox::hand_over(Transfer transfer) {
   Descriptor& descriptor = self_.descriptors[transfer];
   Slot& slot = slots_[transfer];
-  if (descriptor.state == State::held)
-    return sender_.held.add({&descriptor, slot.source, &slot.written}, *slot.context);
+  if (descriptor.state == State::held) return sender_.held.add({&descriptor, slot.payload, &slot.written});
   if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
-    slot.written = device::FinishFlag::of(*slot.context).record_default_stream(slot.source);
+    slot.written = device::FinishFlag::of(*slot.context).record_default_stream(slot.payload.lowest());
     descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
     descriptor.state.store(State::on_gpu, std::memory_order_release);
     if (slot.written.context() == nullptr) core::note_idle_default_stream(*slot.context);
@@ -179,6 +179,7 @@ bool Outbox::is_released(Transfer transfer) {
     if (descriptor.state == State::preparing) descriptor.fail();
     throw;
   }
+  if (descriptor.state == State::held) return false;
   slot.copied_memory.reset();
   if (descriptor.state == State::preparing) descriptor.state = State::in_eager_pool;
   const State state = descriptor.state;

@@ -62,8 +62,8 @@ class Outbox {
     std::shared_ptr<const void> memory;
     std::shared_ptr<pipeline::Schedule> pieces;
     std::optional<Clock::time_point> deadline;
-    device::Address source = 0;
-    /// What the copy behind `written` reads.
+    core::Region payload{};
+    /// What the copy behind `written` reads, or a held copy's layout.
     std::shared_ptr<const void> copied_memory{};
   };
 

@@ -22,6 +22,7 @@ PATHS = {
     "each_size": "staged shared_memory (ipc)",
     "address_used_again": "ipc bounce (shared_memory)",
     "halo_on_an_open_line": "ipc bounce (shared_memory)",
+    "a_halo_of_subarrays": "ipc bounce (shared_memory)",
     "receiver_waits_in_another_call": "shared_memory",
     "order_is_kept": "staged ipc (shared_memory) (bounce)",
     "receives_fill_each_others_holes": "ipc bounce (shared_memory)",

@@ -38,7 +38,7 @@ Kernel::Kernel(void* module, const char* name) {
 
 // Without any, as when the GPU is full, it is launched plainly.
 void Kernel::make_graphs() {
-  std::array<std::byte, std::max({sizeof(ReduceJob), sizeof(CopyJob), sizeof(PackJob)})> empty_job{};
+  std::array<std::byte, std::max({sizeof(ReduceJob), sizeof(CopyJob), sizeof(PackJob), sizeof(BoxJob)})> empty_job{};
   void* job = empty_job.data();
   const CUDA_KERNEL_NODE_PARAMS parameters = node_for(function_, {1}, &job);
   CUgraph graph{};

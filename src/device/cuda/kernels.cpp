@@ -11,6 +11,7 @@
 #include "device/options.hpp"
 #include "device/retry_gate.hpp"
 #include "device/revocable_launch.hpp"
+#include "device/side_stream.hpp"
 
 extern "C" const unsigned char gpurun_kernel_image[];
 
@@ -70,6 +71,8 @@ Kernels::Kernels(const Context& context, void* module)
     : context_(&context),
       pack_(module, "gpurun_pack"),
       copy_long_(module, "gpurun_copy_long"),
+      copy_boxes_(module, "gpurun_copy_boxes"),
+      copy_boxes_aside_(module, "gpurun_copy_boxes"),
       ungated_(module),
       gated_(module) {}
 
@@ -101,6 +104,16 @@ const Kernels* Kernels::if_loaded(const Context& context) { return loadings.of(&
 
 Grid Kernels::grid_for(int64_t indexes) {
   return {static_cast<unsigned>(std::min((indexes + threads - 1) / threads, most_blocks))};
+}
+
+// A halo's faces are far longer than its edges, so their threads take several steps, and few blocks are idle.
+Grid Kernels::grid_for(const BoxJob& job) {
+  constexpr int64_t most_steps = 8;
+  const auto copies = std::span(job.copies).first(job.count);
+  if (copies.empty()) return {0};
+  const int64_t blocks = grid_for(std::ranges::max(copies, {}, &BoxJob::Copy::units).units).width;
+  const int64_t width = std::min(blocks, std::max(most_signalling_blocks / job.count, blocks / most_steps));
+  return {static_cast<unsigned>(width), static_cast<unsigned>(job.count)};
 }
 
 template <class Use>
@@ -151,6 +164,14 @@ void Kernels::queue(ReduceJob job) const {
 void Kernels::queue(CopyJob job) const {
   with_kernel_for(
       job, [&](const Kernel& kernel, Grid grid, auto& form) { launch(kernel, grid, &form, job.signal.gate != 0); });
+}
+void Kernels::queue(BoxJob& job, Stream stream) const {
+  if (stream == Stream::main || job.count == 0) return launch(copy_boxes_, grid_for(job), &job);
+  const Context::Scope scope(*context_);
+  copy_boxes_aside_.launch(grid_for(job), &job, SideStream::of(*context_).stream());
+}
+Event Kernels::submit(BoxJob& job, Watchers watchers) const {
+  return launch_and_record(copy_boxes_, grid_for(job), &job, job.signal, watchers);
 }
 Event Kernels::submit(ReduceJob& job, Watchers watchers) const {
   return with_kernel_for(job, [&](const Kernel& kernel, Grid grid, auto& form) {

@@ -90,6 +90,12 @@ extern "C" __global__ void gpurun_copy_lone(const __grid_constant__ LoneCopyJob 
   give(job.signal);
 }
 
+extern "C" __global__ void gpurun_copy_boxes(const __grid_constant__ BoxJob job) {
+  const BoxJob::Copy& copy = job.copies[blockIdx.y];
+  for_each_index(copy.units, blockIdx.x, gridDim.x, [&](int64_t index, Direct& at) { copy_one(copy, index, at); });
+  give(job.signal);
+}
+
 // For long copies in units of 16 bytes, with a thread for each. Any further step would keep memory waiting.
 extern "C" __global__ void gpurun_copy_long(const __grid_constant__ CopyJob job) {
   using Unit = Vector<uint64_t, 2>;

@@ -58,6 +58,13 @@ void run(const LoneCopyJob& job) {
   for_each_index(job.units, [&](int64_t index, KernelMemory& at) { copy_one(job, index, at); });
 }
 
+void run(const BoxJob& job) {
+  for (int copy = job.count; copy-- > 0;) {
+    for_each_index(job.copies[copy].units,
+                   [&](int64_t index, KernelMemory& at) { copy_one(job.copies[copy], index, at); });
+  }
+}
+
 template <class Value>
 struct SumOf : SumJob {};
 
@@ -160,6 +167,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
       {"gpurun_copy_short", twin_for<CopyJob>},
       {"gpurun_copy_lone", twin_for<LoneCopyJob>},
       {"gpurun_copy_long", twin_for<CopyJob>},
+      {"gpurun_copy_boxes", twin_for<BoxJob>},
       {"gpurun_sum_floats", twin_for<SumOf<float>>},
       {"gpurun_sum_doubles", twin_for<SumOf<double>>},
       {"fill_gpu", {fill_gpu, sizeof(CUdeviceptr)}},

@@ -99,6 +99,30 @@ TEST(Layout, ThePackKernelFindsTheSameBytes) {
   }
 }
 
+TEST(Layout, TheBoxKernelFindsTheSameBytes) {
+  int with_several_runs = 0;
+  for (unsigned seed = 0; seed < 3000; ++seed) {
+    std::mt19937 random(seed);
+    const Drawn drawn = draw(random, 1 + static_cast<int>(seed % 2));
+    const int64_t count = 1 + seed % 3;
+    constexpr uint64_t base = 1 << 20;
+    const auto box = drawn.layout.box(base, count);
+    if (!box) continue;
+    with_several_runs += static_cast<int>(drawn.layout.runs().size() > 1);
+    for (uint32_t position = 0; position < count * drawn.layout.size(); ++position) {
+      uint8_t scratch = 0;
+      uint64_t spread = 0;
+      auto at = [&](uint64_t address, size_t) -> void* {
+        spread = std::max(spread, address);
+        return &scratch;
+      };
+      device::copy_one(device::BoxJob::Copy{.box = *box, .unit = 1}, position, at);
+      ASSERT_EQ(spread, base + expected_offset(drawn, position)) << seed;
+    }
+  }
+  EXPECT_GT(with_several_runs, 10);
+}
+
 TEST(Layout, AColumnIsOneRunHoweverLong) {
   Layout column;
   column.append(Layout::of_bytes(8), 0, 1'000'000'000, 8000);

@@ -39,6 +39,16 @@ struct Payload {
     std::iota(values.begin(), values.end(), first);
     return values;
   }
+  /// Its rows are then sent last first, in planes.
+  void turn_over() {
+    constexpr int64_t row = 100;
+    constexpr int64_t rows = 10;
+    core::Layout plane;
+    plane.append(core::Layout::of_bytes(row), row * (rows - 1), rows, -row);
+    layout = {};
+    layout.append(plane, 0, static_cast<int64_t>(memory.size()) / (row * rows), row * rows);
+    layout.finish(static_cast<int64_t>(memory.size()));
+  }
   void fill(int first) const { memory.write(counting(first)); }
   [[nodiscard]] bool counts_from(int first) const { return memory.read<int>() == counting(first); }
   [[nodiscard]] core::Region region() const {
@@ -228,7 +238,8 @@ TEST_F(Protocols, MessagesThatWaitLeaveRoomForOneThatIsRead) {
   EXPECT_GT(launches(), before);
 }
 
-class Bursts : public Protocols {
+/// The parameter says whether they are strided.
+class Bursts : public Protocols, public testing::WithParamInterface<bool> {
  protected:
   static constexpr int sends = 6;
 
@@ -238,6 +249,9 @@ class Bursts : public Protocols {
     gpu::select(0);
     device::Kernels::in(*in_.region().context);
     for (int at = 0; at < sends; ++at) out_.emplace_back(large_size, 0, Kind::pooled);
+    if (!GetParam()) return;
+    in_.turn_over();
+    for (Payload& out : out_) out.turn_over();
   }
 
   void start_burst() {
@@ -275,12 +289,14 @@ class Bursts : public Protocols {
   }
 
   std::list<Payload> out_;
-  const Payload in_{large_size, 0};
+  Payload in_{large_size, 0};
   std::vector<Outbox::Transfer> transfers_;
   int round_ = 0;
 };
 
-TEST_F(Bursts, OneKernelFillsAllBounceBuffers) {
+INSTANTIATE_TEST_SUITE_P(Layouts, Bursts, testing::Bool());
+
+TEST_P(Bursts, OneKernelFillsAllBounceBuffers) {
   start_held_burst();
   const size_t before = launches();
   outbox.end_burst();
@@ -289,13 +305,13 @@ TEST_F(Bursts, OneKernelFillsAllBounceBuffers) {
   release_burst();
 }
 
-TEST_F(Bursts, TheyArriveWhileTheirSenderIsAway) {
+TEST_P(Bursts, TheyArriveWhileTheirSenderIsAway) {
   start_held_burst();
   EXPECT_EQ(receive_burst(), sends);
   release_burst();
 }
 
-TEST_F(Bursts, AFailedKernelFailsAllOnBothSides) {
+TEST_P(Bursts, AFailedKernelFailsAllOnBothSides) {
   start_held_burst();
   gpu::fail("cuLaunchKernel");
   outbox.end_burst();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "programs/buffers/scenarios/scenario.hpp"
+#include "programs/buffers/subarray_halo.hpp"
 
 namespace {
 
@@ -79,6 +80,25 @@ SCENARIO(halo_on_an_open_line) {
       MPI_Isend(own.data(), count, MPI_INT, after, 0, MPI_COMM_WORLD, &requests[3]);
       MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
       EXPECT(from_before.count_from(rank - 1) && from_after.count_from(rank + 1));
+    }
+  }
+}
+
+SCENARIO(a_halo_of_subarrays) {
+  gpu::select(gpu::own());
+  for (const int side : {3, 12, 70}) {
+    const SubarrayHalo halo(side, MPI_INT);
+    const int cells = side * side * side;
+    const Ints in(cells, 0);
+    const Ints out(cells, 0);
+    for (int step = 0; step < 4; ++step) {
+      const std::vector<int> values = counting(cells, 1000000 * rank + step);
+      std::vector<int> expected = in.read<int>();
+      out.write(values);
+      GPU_CALL(cuStreamSynchronize, CU_STREAM_LEGACY);
+      halo.exchange(values.data(), expected.data(), 1 - rank, 1 - rank, MPI_COMM_WORLD);
+      halo.exchange(out.data(), in.data(), 1 - rank, 1 - rank, MPI_COMM_WORLD);
+      EXPECT(in.read<int>() == expected);
     }
   }
 }

@@ -159,14 +159,22 @@ SCENARIO(a_burst_arrives_before_its_senders_next_kernel_ends) {
   gpu::select(gpu::own());
   std::list<Ints> all;
   for (int at = 0; at < 8; ++at) all.emplace_back(at % 2 == 0 ? small : middle, -9, Kind::pooled);
+  constexpr int row = 50;
+  MPI_Datatype last_row_first{};
+  MPI_Type_vector(middle / row, row, -row, MPI_INT, &last_row_first);
+  MPI_Type_commit(&last_row_first);
   for (int round = 1; round <= 150; ++round) {
     std::vector<MPI_Request> requests;
     for (const Ints& ints : all) ints.write(counting(ints.count(), rank == 0 ? round : -9));
     GPU_CALL(cuStreamSynchronize, CU_STREAM_LEGACY);
     MPI_Barrier(MPI_COMM_WORLD);
     for (const Ints& ints : all) {
-      rank == 0 ? MPI_Isend(ints.data(), ints.count(), MPI_INT, 1, 0, MPI_COMM_WORLD, &requests.emplace_back())
-                : MPI_Irecv(ints.data(), ints.count(), MPI_INT, 0, 0, MPI_COMM_WORLD, &requests.emplace_back());
+      const bool is_strided = requests.size() % 4 == 3;
+      int* start = ints.data<int>() + (is_strided ? middle - row : 0);
+      const int count = is_strided ? 1 : ints.count();
+      MPI_Datatype type = is_strided ? last_row_first : MPI_INT;
+      rank == 0 ? MPI_Isend(start, count, type, 1, 0, MPI_COMM_WORLD, &requests.emplace_back())
+                : MPI_Irecv(start, count, type, 0, 0, MPI_COMM_WORLD, &requests.emplace_back());
     }
     std::optional<EndlessKernel> kernel;
     if (rank == 0 && round % 75 == 0) kernel.emplace(CU_STREAM_LEGACY);
@@ -178,6 +186,7 @@ SCENARIO(a_burst_arrives_before_its_senders_next_kernel_ends) {
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
     for (const Ints& ints : all) EXPECT(ints.count_from(round));
   }
+  MPI_Type_free(&last_row_first);
 }
 
 SCENARIO(graphs_are_captured_in_another_thread) {
