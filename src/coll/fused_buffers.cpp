@@ -30,7 +30,7 @@ std::optional<device::Export> FusedBuffers::expose(const std::vector<Region>& bl
   const int64_t bytes = bytes_in(blocks);
   bool is_declined = false;
   auto exported = device::export_memory(blocks[0].lowest(), bytes, *blocks[0].context, [&](device::Export& place) {
-    is_declined = !node_.ipc_cache.admit_if_it_pays(place, bytes);
+    is_declined = !node_.ipc_cache.admit_if_it_pays(place, bytes, *blocks[0].context);
     return !is_declined;
   });
   is_unshareable_ = is_unshareable_ || (!exported && !is_declined);

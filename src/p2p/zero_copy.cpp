@@ -32,8 +32,9 @@ std::optional<Placement> place_zero_copy(Sender& sender, const Outgoing& message
   const auto exported =
       device::export_memory(payload.lowest(), payload.bytes(), *payload.context, [&](device::Export& place) {
         const bool can_bounce = message.member != sender.node.self();
-        is_declined = !(can_bounce ? cache.admit_if_it_pays(place, payload.bytes()) : cache.admit(place)) &&
-                      !message.takes_any_allocation;
+        is_declined =
+            !(can_bounce ? cache.admit_if_it_pays(place, payload.bytes(), *payload.context) : cache.admit(place)) &&
+            !message.takes_any_allocation;
         return !is_declined;
       });
   blame(exported || is_declined ? SlowReason::large_allocation : SlowReason::not_exportable);

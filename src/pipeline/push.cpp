@@ -15,7 +15,7 @@ std::optional<device::Export> expose_for_push(Participant& self, const shm::Pipe
                      !self.call->each_does_own_share;
   if (!suits) return std::nullopt;
   return device::export_memory(to.region.lowest() + to.first, to.bytes, *context, [&](device::Export& place) {
-    return self.node.ipc_cache.admit_if_it_pays(place, to.bytes);
+    return self.node.ipc_cache.admit_if_it_pays(place, to.bytes, *to.region.context);
   });
 }
 

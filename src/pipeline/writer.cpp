@@ -110,7 +110,7 @@ Writer::Outcome Writer::place_zero_copy(Slot& slot, Piece& piece) {
   const auto exported =
       device::export_memory(piece.exported.address, piece.bytes, *region.context, [&](device::Export& place) {
         blame(SlowReason::large_allocation);
-        return self_.node.ipc_cache.admit_if_it_pays(place, piece.bytes);
+        return self_.node.ipc_cache.admit_if_it_pays(place, piece.bytes, *region.context);
       });
   if (!exported) return Outcome::declined;
   piece.exported = *exported;

@@ -39,21 +39,28 @@ bool IpcCache::admit(device::Export& place, Owner owner) {
   return true;
 }
 
-bool IpcCache::admit_if_it_pays(device::Export& place, int64_t bytes) {
-  constexpr int64_t opening_microseconds = 250;
-  constexpr int64_t launch_microseconds = 8;
-  constexpr int64_t bytes_a_microsecond = 1'000'000;
+bool IpcCache::admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context) {
+  using namespace std::chrono_literals;
+  constexpr auto opening = 250us;
+  constexpr auto launch = 8us;
+  constexpr auto turn = 150us;
+  constexpr int64_t bytes_a_nanosecond = 1000;
   std::unique_lock lock(mutex_);
   const auto known = admitted_.find(place.allocation_start);
   const bool is_new = known == admitted_.end() || known->second.place.allocation_id != place.allocation_id;
   if (is_new && device::options().device_pool > 0) {
     retire_freed(place);
-    if (microseconds_bounced_.size() > Node::most_kept_allocations)
-      microseconds_bounced_.erase(microseconds_bounced_.begin());
-    int64_t& spent = microseconds_bounced_[place.allocation_id];
-    spent += launch_microseconds + bytes / bytes_a_microsecond;
+    if (bounced_.size() > Node::most_kept_allocations) bounced_.erase(bounced_.begin());
+    auto& [cost, last_use] = bounced_[place.allocation_id];
+    cost += launch + std::chrono::nanoseconds(bytes / bytes_a_nanosecond);
+    if (static_cast<uint64_t>(bytes) >= device::options().shared_gpu_collective_limit && Node::time_sliced(context)) {
+      // Uses that follow each other closely share a turn.
+      const auto now = std::chrono::steady_clock::now();
+      cost += std::min<std::chrono::nanoseconds>(now - last_use.value_or(now), turn);
+      last_use = now;
+    }
     // Ids grow, so one below that has outlived another.
-    if (youngest_freed_ && place.allocation_id > *youngest_freed_ && spent < opening_microseconds) return false;
+    if (youngest_freed_ && place.allocation_id > *youngest_freed_ && cost < opening) return false;
   }
   lock.unlock();
   return admit(place);

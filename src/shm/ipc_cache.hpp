@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -25,7 +26,7 @@ class IpcCache {
   bool admit(device::Export& place, Owner owner = Owner::program);
   /// The same, for `bytes` that could take a bounce buffer instead. In a program that frees its buffers, an allocation
   /// is admitted once bouncing has cost as much as opening it would.
-  bool admit_if_it_pays(device::Export& place, int64_t bytes);
+  bool admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context);
 
   /// A framework's pool may then be admitted beyond the limit. Call it once a failed allocation would take that back.
   void allow_a_pool() { allows_a_pool_.store(true, std::memory_order_relaxed); }
@@ -43,6 +44,12 @@ class IpcCache {
     size_t counted_bytes;
   };
   using AdmittedByStart = std::map<device::Address, Admitted>;
+
+  /// What an allocation has cost so far by not being open.
+  struct Bounced {
+    std::chrono::nanoseconds cost{};
+    std::optional<std::chrono::steady_clock::time_point> last_use;
+  };
 
   struct Opened {
     const device::Context* context;
@@ -66,7 +73,7 @@ class IpcCache {
   device::Address pool_ = 0;
   std::optional<unsigned long long> youngest_freed_;
   /// By allocation.
-  std::map<uint64_t, int64_t> microseconds_bounced_;
+  std::map<uint64_t, Bounced> bounced_;
   /// Where the search for freed allocations goes on.
   device::Address last_asked_ = 0;
   /// By member and allocation.
