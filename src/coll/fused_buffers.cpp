@@ -1,7 +1,6 @@
 #include "coll/fused_buffers.hpp"
 
 #include "core/copies.hpp"
-#include "core/default_stream.hpp"
 #include "core/traffic.hpp"
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
@@ -88,7 +87,6 @@ bool FusedBuffers::make_ready() try {
   const device::Event written =
       is_copy() ? copied_ : device::FinishFlag::of(*own.context).record_default_stream(own.lowest());
   written.wait();
-  if (written.context() == nullptr) core::note_idle_default_stream(*own.context);
   return is_ready_ = true;
 } catch (const device::DriverError&) {
   return false;

@@ -60,6 +60,8 @@ class Context {
   void check_stream() const;
   /// False if work on the stream would have to wait for the default stream, or might.
   [[nodiscard]] bool default_stream_is_idle() const;
+  /// Call it after each launch on the stream.
+  void note_kernel() const { has_new_kernel_.store(true, std::memory_order_relaxed); }
 
   /// These four need a Scope. Copies are queued; only one from or to pageable memory is waited for.
   void copy(Address to, Address from, size_t bytes) const;
@@ -75,10 +77,15 @@ class Context {
   std::mutex scratch_mutex;
 
  private:
+  enum class LastKernel { running, ended };
+
+  LastKernel ask_about_last_kernel() const;
+
   void* handle_;
   int gpu_ = 0;
   void* stream_ = nullptr;
   mutable std::atomic<bool> has_captured_ = false;
+  mutable std::atomic<bool> has_new_kernel_ = false;
   Uuid uuid_{};
   bool under_mps_ = false;
   Address scratch_ = 0;

@@ -23,9 +23,6 @@ class FinishFlag {
   Event record_after(FunctionRef<bool(const Signal&)> queue);
   /// Passes when the default stream has done what it holds now, so that another process may touch `memory`.
   Event record_default_stream(Address memory);
-  /// Call it when that has passed at once. While a kernel is the last thing on
-  /// the stream, asking takes 1.5 us in place of 0.3, so after some such questions this puts a flag behind it.
-  void quicken_questions(bool takes_turns);
 
  private:
   void prepare_page();
@@ -37,8 +34,6 @@ class FinishFlag {
   std::mutex mutex_;
   /// Without a flag while the page is not pinned.
   Signal last_{};
-  /// Negative if the last ticket was not a kernel's.
-  std::atomic<int> questions_since_kernel_ = -1;
 };
 
 }  // namespace gpurun::device

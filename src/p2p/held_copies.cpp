@@ -4,7 +4,6 @@
 
 #include "base/log.hpp"
 #include "core/copies.hpp"
-#include "core/default_stream.hpp"
 #include "device/kernels.hpp"
 #include "device/side_stream.hpp"
 
@@ -41,10 +40,7 @@ bool HeldCopies::takes(const core::Region& payload) {
   const bool is_beside_others = context_ == nullptr || context_ == payload.context;
   if (!expects_burst_ || !is_beside_others || device::Kernels::if_loaded(*payload.context) == nullptr) return false;
   // Then the payload is there, whatever the program queues next.
-  if (payload.context->default_stream_is_idle()) {
-    core::note_idle_default_stream(*payload.context);
-    return true;
-  }
+  if (payload.context->default_stream_is_idle()) return true;
   pause();
   return false;
 }

@@ -1,7 +1,6 @@
 #include "p2p/outbox.hpp"
 
 #include "base/log.hpp"
-#include "core/default_stream.hpp"
 #include "core/slow_paths.hpp"
 #include "device/finish_flag.hpp"
 #include "device/options.hpp"
@@ -126,7 +125,6 @@ void Outbox::hand_over(Transfer transfer) {
     slot.written = device::FinishFlag::of(*slot.context).record_default_stream(slot.payload.lowest());
     descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
     descriptor.state.store(State::on_gpu, std::memory_order_release);
-    if (slot.written.context() == nullptr) core::note_idle_default_stream(*slot.context);
   } catch (const device::DriverError& failure) {
     log::error(std::string("a message cannot be handed to its receiver: ") + failure.what());
     descriptor.fail();

@@ -1,5 +1,7 @@
 #include "pmpi/matching.hpp"
 
+#include <chrono>
+
 #include "p2p/delivery.hpp"
 #include "pmpi/stages.hpp"
 
@@ -46,6 +48,43 @@ void claim(Operation& receive, const Payload& payload) {
 bool identify_first(const Envelope& envelope) {
   Operation* receive = runtime.posted.first_that_fits(envelope);
   return receive != nullptr && poll_outcome(*receive) && identify(*receive);
+}
+
+bool takes_turns() {
+  const device::Context* context = device::Context::current();
+  return context != nullptr && shm::Node::time_sliced(*context);
+}
+
+/// Gives the bytes of the long payloads that it has found on their senders' GPUs.
+int64_t identify_waiting() {
+  p2p::Inbox& inbox = session.bypass->inbox;
+  int64_t on_gpus = 0;
+  // Copies of this size take longer than a launch, so they run while the others are identified.
+  int64_t worth_starting = int64_t{8} << 20;
+  // Identifying takes arrivals out of the list. One that is passed over for that has its turn next time.
+  for (size_t index = 0; index < inbox.waiting().size();) {
+    const shm::Descriptor& descriptor = *inbox.waiting()[index].descriptor;
+    const int64_t bytes = descriptor.bytes;
+    const bool counts = bytes > core::sent_eagerly && descriptor.state != shm::Descriptor::State::in_eager_pool;
+    if (!identify_first(descriptor.envelope)) {
+      ++index;
+    } else if (counts) {
+      on_gpus += bytes;
+    }
+    if (on_gpus < worth_starting) continue;
+    if (!takes_turns()) runtime.tasks.advance();
+    worth_starting = 3 * on_gpus;
+  }
+  return on_gpus;
+}
+
+// Where ranks take turns on a GPU, a second kernel for the same burst would wait for a second turn.
+void gather_rest_of_burst() {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto longest_gap = std::chrono::microseconds(4);
+  for (auto last = Clock::now(); !runtime.posted.empty() && Clock::now() - last < longest_gap;) {
+    if (identify_waiting() > 0) last = Clock::now();
+  }
 }
 
 }  // namespace
@@ -125,23 +164,7 @@ void relieve_senders() {
   if (session.bypass == nullptr) return;
   session.bypass->outbox.end_burst();
   if (runtime.posted.empty()) return;
-  p2p::Inbox& inbox = session.bypass->inbox;
-  // Identifying takes arrivals out of the list. One that is passed over for that has its turn next time.
-  int64_t identified = 0;
-  // Copies of this size take longer than a launch, so they run while the others are identified.
-  int64_t worth_starting = int64_t{8} << 20;
-  for (size_t index = 0; index < inbox.waiting().size();) {
-    const shm::Descriptor& descriptor = *inbox.waiting()[index].descriptor;
-    const int64_t bytes = descriptor.bytes;
-    if (identify_first(descriptor.envelope)) {
-      identified += bytes;
-    } else {
-      ++index;
-    }
-    if (identified < worth_starting) continue;
-    runtime.tasks.advance();
-    worth_starting = 3 * identified;
-  }
+  if (identify_waiting() > 0 && !runtime.posted.empty() && takes_turns()) gather_rest_of_burst();
   if (!runtime.channel.has_accepted()) return;
   for (const Envelope& envelope : runtime.channel.unclaimed()) identify_first(envelope);
 }

@@ -109,5 +109,11 @@ def test_buffers_that_live_for_one_step_are_not_opened():
     )
 
 
+@pytest.mark.parametrize(("layer", "bounced"), [({}, 2), ({"FAKE_CUDA_MPS": 1}, 5)], ids=["time-sliced", "MPS"])
+def test_a_reused_buffer_is_opened_sooner_where_a_bounce_takes_a_turn(layer, bounced, report):
+    scenarios(OPENMPI, ["a_new_buffer_is_used_five_times"], fake_gpus(1), layer, flags=[f"--report={report}"])
+    assert bytes_by_path(report)["bounce"] == bounced * LARGE
+
+
 def test_an_allocation_that_fails_gets_freed_memory_back():
     scenarios(OPENMPI, ["a_failed_allocation_gets_freed_memory_back"], fake_gpus(1))

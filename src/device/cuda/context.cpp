@@ -114,12 +114,21 @@ void Context::check_stream() const {
   if (result != CUDA_ERROR_NOT_READY) check("cuStreamQuery", result);
 }
 
+// Until the driver has seen a kernel's own stream idle, each question about the default stream takes 1.3 us in place of
+// 0.2. It must also be asked before a copy engine follows the kernel, or that lasts until the next kernel.
+Context::LastKernel Context::ask_about_last_kernel() const {
+  if (!has_new_kernel_.load(std::memory_order_relaxed) || !options().wait_default_stream) return LastKernel::ended;
+  has_new_kernel_.store(false, std::memory_order_relaxed);
+  return driver().cuStreamQuery(stream_of(*this)) == CUDA_ERROR_NOT_READY ? LastKernel::running : LastKernel::ended;
+}
+
 bool Context::default_stream_is_idle() const {
   if (!options().wait_default_stream) return true;
   const Scope scope(*this);
   // Asking about the default stream would spoil a capture on any stream that follows it.
   CUstreamCaptureStatus status{};
   if (driver().cuStreamIsCapturing(CU_STREAM_LEGACY, &status) != CUDA_SUCCESS) has_captured_ = true;
+  if (!has_captured_ && ask_about_last_kernel() == LastKernel::running) note_kernel();
   // gpurun's own last work counts too, and for a moment longer than its flag says.
   constexpr int looks = 12;
   for (int look = 0; look < looks && !has_captured_; ++look) {
@@ -129,6 +138,7 @@ bool Context::default_stream_is_idle() const {
 }
 
 void Context::copy(Address to, Address from, size_t bytes) const {
+  ask_about_last_kernel();
   GPURUN_CUDA(cuMemcpyAsync, to, from, bytes, stream_of(*this));
 }
 
@@ -141,6 +151,7 @@ bool Context::copy_rows(Rows to, Rows from, int64_t length, int64_t rows) const 
   copy.dstPitch = to.stride;
   copy.WidthInBytes = length;
   copy.Height = rows;
+  ask_about_last_kernel();
   return driver().cuMemcpy2DAsync(&copy, stream_of(*this)) == CUDA_SUCCESS;
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
-#include "device/options.hpp"
 #include "device/pinned_pool.hpp"
 
 namespace gpurun::device {
@@ -52,7 +51,6 @@ Event FinishFlag::record_after(FunctionRef<bool(const Signal&)> queue) {
   prepare_page();
   const uint32_t ticket = ++last_.ticket;
   const bool queued = queue(last_);
-  questions_since_kernel_.store(queued ? 0 : -1, std::memory_order_relaxed);
   const auto write = driver().write_in_stream;
   if (last_.flag != 0 &&
       (queued || (write != nullptr && write(stream_of(context_), last_.flag, ticket, 0) == CUDA_SUCCESS))) {
@@ -72,17 +70,6 @@ Event FinishFlag::record_default_stream(Address memory) {
     context_.copy(reinterpret_cast<Address>(signal.flag != 0 ? &page_->sink : &pageable_sink), memory, 1);
     return false;
   });
-}
-
-void FinishFlag::quicken_questions(bool takes_turns) try {
-  const int worth_a_flag = takes_turns ? 128 : 8;
-  if (!options().wait_default_stream || questions_since_kernel_ < 0 || ++questions_since_kernel_ < worth_a_flag) return;
-  const Event written = record();
-  // Or the next question would find the stream busy.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
-  while (!written.has_passed() && std::chrono::steady_clock::now() < deadline) {
-  }
-} catch (const DriverError&) {  // The next copy meets the same failure, and reports it.
 }
 
 }  // namespace gpurun::device

@@ -188,6 +188,7 @@ void Kernels::launch(const Kernel& kernel, Grid grid, void* job, bool has_gate) 
   if (grid.width == 0 || grid.height == 0) return;
   const Context::Scope scope(*context_);
   kernel.launch(grid, job, has_gate ? RevocableLaunch::in(*context_)->stream() : context_->stream());
+  if (!has_gate) context_->note_kernel();
 }
 
 Event Kernels::launch_and_record(const Kernel& kernel, Grid grid, void* job, Signal& signal, Watchers watchers) const {

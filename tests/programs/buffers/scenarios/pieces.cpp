@@ -43,6 +43,17 @@ SCENARIO(new_buffers_in_every_step) {
   if (rank == 1) std::printf("openings %zu\n", stand_in_figure("fake_cuda_openings"));
 }
 
+SCENARIO(a_new_buffer_is_used_five_times) {
+  for (const int uses : {1, 5}) {
+    const Ints ints(large, rank == 0 ? uses : -1);
+    for (int use = 0; use < uses; ++use) {
+      pass_on_patiently(ints, large);
+      usleep(200);
+    }
+    EXPECT(ints.count_from(uses));
+  }
+}
+
 SCENARIO(messages_to_oneself) {
   for (const Kind kind : {Kind::plain, Kind::pooled}) {
     const Ints out(large, rank, kind);

@@ -261,8 +261,9 @@ SCENARIO(collectives_inside_pools) {
   for (const size_t pool_bytes : {size_t{512} << 20, size_t{4} << 30}) {
     const Memory pool(Kind::plain, pool_bytes);
     size_t openings = 0;
-    for (size_t round = 0; round < 8; ++round) {
-      if (round == 2) openings = stand_in_figure("fake_cuda_openings");
+    for (size_t round = 0; round < 40; ++round) {
+      // The second pool follows a freed one, so it is opened only once that pays.
+      if (round == 34) openings = stand_in_figure("fake_cuda_openings");
       pool.write(counting(large / 10, rank), round << 20);
       reduce_at(pool, round << 20);
       EXPECT(pool.read<int>(round << 20, large / 10) == counting(large / 10, ranks - 1));
