@@ -108,7 +108,7 @@ class Agreement {
     constexpr uint64_t offers_in_a_row = 16;
     if (!owes_vote_ || !session.agrees_in_waits || large_calls_ - std::bit_floor(large_calls_) >= offers_in_a_row)
       return;
-    if (wants_it_ && !session.threads) return put_off_vote(named_.handle(), std::move(started));
+    if (wants_it_) return put_off_vote(named_.handle(), std::move(started));
     // A rank on host memory waits for no more than the MPI would.
     const Nested nested;
     all_wait(named_.handle(), false);

@@ -35,11 +35,13 @@ void settle_with_all_ranks() {
       vote(MPI_COMM_WORLD, !session.serves_doubted, session.bypass == nullptr, !session.uses_nccl, session.threads,
            session.network_piece);
   session.all_ranks = session.agrees = any_is_direct == 0;
-  session.agrees_in_waits = any_has_threads == 0;
+  session.any_has_threads = any_has_threads != 0;
   session.uses_nccl = any_lacks_nccl == 0;
   session.network_piece = piece;
   // A CUDA-aware MPI would hand a match message to the program.
   if (session.spans_nodes && any_lacks_bypass == 0) runtime.channel.open();
+  session.agrees_in_waits = !session.any_has_threads || runtime.channel.is_open();
+  if (session.agrees_in_waits && session.threads) session.only_thread = std::this_thread::get_id();
 }
 
 }  // namespace gpurun::pmpi

@@ -8,8 +8,7 @@ namespace gpurun::pmpi {
 namespace {
 
 constexpr int notice_tag = 0;
-/// No MPI has fewer.
-constexpr int piece_tags = 32767;
+constexpr int piece_tags = Channel::vote_tag - 1;
 
 }  // namespace
 

@@ -13,6 +13,9 @@ namespace gpurun::pmpi {
 /// answer in time, it withdraws and sends the message whole. Peers are world ranks. Use it within an Exclusive.
 class Channel {
  public:
+  /// The highest that every MPI has.
+  static constexpr int vote_tag = 32767;
+
   /// All ranks call it together, in MPI_Init.
   void open();
   [[nodiscard]] bool is_open() const { return comm_.has_value(); }

@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include "pmpi/late_vote.hpp"
 #include "pmpi/own_request.hpp"
 #include "pmpi/runtime.hpp"
 #include "pmpi/staged_call.hpp"

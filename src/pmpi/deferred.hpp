@@ -4,7 +4,7 @@
 #include <span>
 
 #include "pmpi/host_buffers.hpp"
-#include "pmpi/session.hpp"
+#include "pmpi/late_vote.hpp"
 
 /// Nonblocking collectives across nodes, where no thread of gpurun's may call the MPI. Such a call cannot move on while
 /// the program sits in another, so its way is chosen late. A rank that waits for it votes for gpurun's own way. One
@@ -33,6 +33,7 @@ void settle_deferred(std::span<const MPI_Request> awaited);
 void settle_before_waiting(std::span<const MPI_Request> awaited);
 
 inline void before_waiting(int count = 0, const MPI_Request* awaited = nullptr) {
+  look_at_thread();
   if (session.has_deferred || session.has_late_vote) [[unlikely]]
     settle_before_waiting({awaited, awaited != nullptr && count > 0 ? static_cast<size_t>(count) : 0});
 }

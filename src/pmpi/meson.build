@@ -19,6 +19,7 @@ backend_sources = files(
   'backend.cpp',
   'batch.cpp',
   'channel.cpp',
+  'channel_vote.cpp',
   'collective_arguments.cpp',
   'collectives.cpp',
   'communicator.cpp',

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/slow_reasons.hpp"
@@ -42,8 +43,11 @@ struct Session {
   bool uses_nccl = false;
   /// Ranks vote on large collectives.
   bool agrees = false;
-  /// They can do so in MPI_Wait too, since none has several MPI threads.
+  /// They can do so in MPI_Wait too.
   bool agrees_in_waits = false;
+  bool any_has_threads = false;
+  /// Where ranks agree in waits under MPI_THREAD_MULTIPLE: the first thread, until another has waited or polled.
+  std::atomic<std::thread::id> only_thread;
   /// How many communicators have put such a vote off.
   std::atomic<int> owed_votes = 0;
   int64_t network_piece = 0;
@@ -54,7 +58,7 @@ struct Session {
   /// Some nonblocking collectives have not been given a way yet.
   bool has_deferred = false;
   /// This rank has yet to say whether it waits for a nonblocking collective.
-  bool has_late_vote = false;
+  std::atomic<bool> has_late_vote = false;
   int nesting = 0;
   /// Both null unless the rank has joined its node.
   shm::Node* node = nullptr;

@@ -55,6 +55,28 @@ def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, nam
     assert (paths["staged"] >> 20, paths["hierarchical"]) == (staged * 4, carried * 2 << 20)
 
 
+@pytest.mark.parametrize(
+    ("names", "staged", "carried"),
+    [
+        (["threads_are_provided", "ranks_agree_in_a_wait", "ranks_agree_with_several_calls_in_flight"], 4, 5),
+        (["threads_listen_before_a_call"], 2, 0),
+        (["threads_listen_after_a_call"], 2, 0),
+        (["threads_start_a_call_during_a_vote"], 2, 1),
+    ],
+    ids=["one thread", "a second before", "a second after", "a second during"],
+)
+def test_with_threads_ranks_agree_in_a_wait_unless_a_second_one_comes(cluster, mpi, names, staged, carried, report):
+    scenarios(mpi, names, cluster.env, ranks=3, **on(cluster, "alpha:2,beta:1", f"--report={report}"))
+    paths = bytes_between_nodes(report)
+    assert (paths["staged"] >> 20, paths["hierarchical"]) == (staged * 3, carried * 2 << 20)
+
+
+def test_with_threads_no_order_of_calls_hangs(cluster, mpi):
+    names = ["threads_are_provided", "no_call_is_held_up_by_a_vote", "calls_end_in_any_order_before_ranks_have_agreed"]
+    pieces = {"GPURUN_BUFFERS_NETWORK_PIECE": "16KiB"}
+    scenarios(mpi, names, cluster.env, pieces, ranks=3, **on(cluster, "alpha:2,beta:1"))
+
+
 def test_without_threads_no_order_of_calls_hangs(cluster, mpi, report):
     names = ["a_deferred_call_ends_while_a_rank_is_elsewhere", "deferred_calls_end_in_any_order"]
     pieces = {"GPURUN_BUFFERS_NETWORK_PIECE": "16KiB"}

@@ -1,9 +1,10 @@
-// Large nonblocking collectives across nodes, in a program with one thread. Any number of ranks from two.
+// Large nonblocking collectives across nodes, mostly in a program with one thread. Any number of ranks from two.
 #include <algorithm>
 #include <array>
 #include <deque>
 #include <functional>
 #include <random>
+#include <thread>
 #include <utility>
 
 #include "programs/buffers/scenarios/scenario.hpp"
@@ -146,6 +147,54 @@ SCENARIO(ranks_agree_with_several_calls_in_flight) {
     if (rank == 0) calls.back().wait();
     for (Largest& call : calls) call.wait();
   }
+  MPI_Comm_free(&comm);
+}
+
+// As with mpi4py, which asks for them.
+SCENARIO(threads_are_provided) {
+  int level = 0;
+  MPI_Query_thread(&level);
+  EXPECT(level == MPI_THREAD_MULTIPLE);
+}
+
+// The first rank's first thread calls nothing until the other has heard that the last rank's wait has ended.
+static void listen_beside_a_call(bool listens_first) {
+  MPI_Comm comm = new_communicator();
+  std::thread listener;
+  const auto listen = [&] {
+    if (rank != 0) return;
+    listener = std::thread([] { MPI_Recv(nullptr, 0, MPI_INT, ranks - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); });
+    usleep(50000);
+  };
+  if (listens_first) listen();
+  Largest call(comm, one_mebibyte);
+  if (!listens_first) listen();
+  if (rank == 0) listener.join();
+  call.wait();
+  if (rank == ranks - 1) MPI_Send(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  Largest(comm, one_mebibyte).wait();
+  MPI_Comm_free(&comm);
+}
+SCENARIO(threads_listen_before_a_call) { listen_beside_a_call(true); }
+SCENARIO(threads_listen_after_a_call) { listen_beside_a_call(false); }
+
+// The first rank starts the second call while it waits for the first, which the others start only after that.
+SCENARIO(threads_start_a_call_during_a_vote) {
+  MPI_Comm comm = new_communicator();
+  if (rank != 0) MPI_Barrier(MPI_COMM_WORLD);
+  Largest first(comm, one_mebibyte);
+  std::thread other([&] {
+    if (rank != 0) return;
+    usleep(50000);
+    Largest second(comm, one_mebibyte);
+    MPI_Barrier(MPI_COMM_WORLD);
+    second.wait();
+  });
+  first.wait();
+  other.join();
+  if (rank != 0) Largest(comm, one_mebibyte).wait();
+  MPI_Barrier(comm);
+  Largest(comm, one_mebibyte).wait();
   MPI_Comm_free(&comm);
 }
 
