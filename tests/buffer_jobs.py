@@ -75,6 +75,7 @@ FAR_MESSAGE_SCENARIOS = [
 LATE_WRITE_SCENARIOS = [
     "zero_copy_waits_for_a_late_copy",
     "zero_copy_waits_for_a_late_memset",
+    "zero_copy_behind_a_kernel_waits_for_a_late_memset",
     "a_collective_waits_for_a_late_copy",
     "a_collective_waits_for_a_late_memset",
     "a_fence_waits_for_a_late_memset",

@@ -60,6 +60,8 @@ class Context {
   void check_stream() const;
   /// False if work on the stream would have to wait for the default stream, or might.
   [[nodiscard]] bool default_stream_is_idle() const;
+  /// Whether that last found one of gpurun's own kernels on the stream.
+  [[nodiscard]] bool was_running_kernel() const { return has_new_kernel_ && !has_captured_; }
   /// Call it after each launch on the stream.
   void note_kernel() const { has_new_kernel_.store(true, std::memory_order_relaxed); }
 

@@ -46,6 +46,7 @@ def test_no_rank_touches_memory_that_its_owners_default_stream_has_yet_to_write(
     scenarios(OPENMPI, [scenario], fake_gpus(gpus), flags=[f"--report={report}"])
     path, least = {
         "zero_copy": ("ipc", 12 * LARGE),
+        "zero_copy_behind_a_kernel": ("ipc", 12 * LARGE),
         "a_collective": ("kernel", 12 * LARGE),
         "a_fence": ("ipc", 12000),
         "a_scatter": ("ipc", 6 * LARGE),

@@ -2,6 +2,7 @@
 
 #include "base/registry.hpp"
 #include "device/cuda/driver.hpp"
+#include "device/kernels.hpp"
 #include "device/pinned_pool.hpp"
 
 namespace gpurun::device {
@@ -66,6 +67,12 @@ Event FinishFlag::record_after(FunctionRef<bool(const Signal&)> queue) {
 Event FinishFlag::record_default_stream(Address memory) {
   if (context_.default_stream_is_idle()) return {};
   return record_after([&](const Signal& signal) {
+    // A copy engine behind a kernel and its flag would slow all later questions, until the next kernel.
+    if (signal.flag != 0 && context_.was_running_kernel()) {
+      const Address sink = signal.flag - offsetof(FlagPage, reached) + offsetof(FlagPage, sink);
+      Kernels::if_loaded(context_)->queue(CopyJob{{memory}, {sink}, {1}, 1, false, signal});
+      return true;
+    }
     static char pageable_sink;
     context_.copy(reinterpret_cast<Address>(signal.flag != 0 ? &page_->sink : &pageable_sink), memory, 1);
     return false;

@@ -57,6 +57,24 @@ void get_after_fence(int value, bool with_own_access) {
 
 SCENARIO(zero_copy_waits_for_a_late_copy) { share_late_writes(0, copy_late, send); }
 SCENARIO(zero_copy_waits_for_a_late_memset) { share_late_writes(0, set_late, send); }
+// gpurun's own kernel, which fills a bounce buffer, is then still on its stream.
+SCENARIO(zero_copy_behind_a_kernel_waits_for_a_late_memset) {
+  const Ints pooled(large, 0, Kind::pooled);
+  const Ints ints(large, 0);
+  for (int value = 1; value <= 6; ++value) {
+    std::array<MPI_Request, 2> requests{};
+    for (const int at : {0, 1}) {
+      void* data = at == 0 ? pooled.data() : ints.data();
+      if (rank == 0 && at == 1) set_late(ints, value);
+      rank == 0 ? MPI_Isend(data, large, MPI_INT, 1, at, MPI_COMM_WORLD, &requests[at])
+                : MPI_Irecv(data, large, MPI_INT, 0, at, MPI_COMM_WORLD, &requests[at]);
+    }
+    if (rank == 0) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    if (rank != 0) MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(ints.read<int>(0, head) == std::vector(head, value));
+  }
+}
 // The first rank runs the kernel, which follows its own writes anyway.
 SCENARIO(a_collective_waits_for_a_late_copy) { share_late_writes(1, copy_late, reduce); }
 SCENARIO(a_collective_waits_for_a_late_memset) { share_late_writes(1, set_late, reduce); }
