@@ -55,6 +55,12 @@ def test_pools_on_eight_ranks_are_opened_once():
     scenarios(OPENMPI, ["collectives_inside_pools"], fake_gpus(), ranks=8)
 
 
+def test_pools_that_fill_eight_gpus_are_read_directly(report):
+    name = "collectives_inside_a_pool_of_60_gibibytes"
+    scenarios(OPENMPI, [name], fake_gpus(8), ranks=8, flags=["--visible=shared", f"--report={report}"])
+    assert {path for path, count in bytes_by_path(report).items() if count} == {"kernel"}
+
+
 def test_random_programs_wait_for_every_signal(mpi):
     differential(mpi, 3, 9000, 60, fake_gpus(2), {"FAKE_CUDA_LATE": 1, "FAKE_CUDA_MPS": 1})
 

@@ -257,17 +257,24 @@ SCENARIO(others_are_served_while_a_matched_sender_computes) {
 }
 
 // Any number of ranks.
-SCENARIO(collectives_inside_pools) {
-  for (const size_t pool_bytes : {size_t{512} << 20, size_t{4} << 30}) {
-    const Memory pool(Kind::plain, pool_bytes);
-    size_t openings = 0;
-    for (size_t round = 0; round < 40; ++round) {
-      // The second pool follows a freed one, so it is opened only once that pays.
-      if (round == 34) openings = stand_in_figure("fake_cuda_openings");
-      pool.write(counting(large / 10, rank), round << 20);
-      reduce_at(pool, round << 20);
-      EXPECT(pool.read<int>(round << 20, large / 10) == counting(large / 10, ranks - 1));
-    }
-    EXPECT(stand_in_figure("fake_cuda_openings") == openings);
+static void reduce_inside_a_pool(size_t pool_bytes) {
+  const Memory pool(Kind::plain, pool_bytes);
+  size_t openings = 0;
+  for (size_t round = 0; round < 40; ++round) {
+    // A pool that follows a freed one is opened only once that pays.
+    if (round == 34) openings = stand_in_figure("fake_cuda_openings");
+    const size_t offset = pool_bytes / 64 * round;
+    pool.write(counting(large / 10, rank), offset);
+    reduce_at(pool, offset);
+    EXPECT(pool.read<int>(offset, large / 10) == counting(large / 10, ranks - 1));
   }
+  EXPECT(stand_in_figure("fake_cuda_openings") == openings);
 }
+
+SCENARIO(collectives_inside_pools) {
+  reduce_inside_a_pool(size_t{512} << 20);
+  reduce_inside_a_pool(size_t{4} << 30);
+}
+
+// On the stand-in driver.
+SCENARIO(collectives_inside_a_pool_of_60_gibibytes) { reduce_inside_a_pool(size_t{60} << 30); }
