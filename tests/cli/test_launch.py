@@ -285,6 +285,7 @@ def test_flux_job_is_ended_through_flux(tmp_path, stop, asked):
     assert (tmp_path / "asked").read_text() == asked + "\n"
 
 
+@pytest.mark.slow
 def test_launcher_that_has_reached_no_rank_is_interrupted_itself(tmp_path):
     ranks = Ranks(tmp_path)
     stuck = script(tmp_path / "mpirun.openmpi", f"trap '' PWR\nexec {shlex.join(map(str, ranks.wait))}")

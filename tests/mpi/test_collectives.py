@@ -18,7 +18,7 @@ def paths_of(mpi, names, *layers, tmp_path, **options):
     return {path for path, count in bytes_by_path(report).items() if count}
 
 
-@pytest.mark.parametrize(("ranks", "gpus"), [(1, 1), (3, 4), (4, 2)])
+@pytest.mark.parametrize(("ranks", "gpus"), [(1, 1), (3, 4), pytest.param(4, 2, marks=pytest.mark.slow)])
 def test_none_goes_through_host_memory(mpi, ranks, gpus, tmp_path):
     paths = paths_of(mpi, COLLECTIVE_SCENARIOS, fake_gpus(gpus), {"FAKE_CUDA_MPS": 1}, ranks=ranks, tmp_path=tmp_path)
     assert paths - {"bounce"} == {"ipc", "kernel"}
@@ -113,6 +113,6 @@ def test_sixty_four_ranks(tmp_path):
     assert "kernel" in paths
 
 
-@pytest.mark.parametrize("seed", [20000, 21000])
+@pytest.mark.parametrize("seed", [20000, pytest.param(21000, marks=pytest.mark.slow)])
 def test_random_programs_in_small_pieces(seed):
     differential(OPENMPI, 4, seed, 120, fake_gpus(3), {"GPURUN_BUFFERS_DEVICE_POOL": "256KiB"}, elements=300000)

@@ -218,6 +218,7 @@ def test_without_gpurun_the_filter_breaks_open_mpi(openmpi):
     assert "Read -1, expected" in run([FORBID_CMA, *openmpi.launch(2), app(openmpi)]).stderr
 
 
+@pytest.mark.slow
 def test_a_launch_keeps_the_users_copy_path(tmp_path):
     def mechanism(under, *layers):
         command = [*under, GPURUN, "-n", "1", "printenv", "OMPI_MCA_btl_vader_single_copy_mechanism"]

@@ -10,7 +10,7 @@ OPENMPI = MPIS["openmpi"]
 BUFFER = 4 << 20
 
 
-@pytest.mark.parametrize("hosts", ["alpha:2,beta:2", "alpha:1,beta:3"])
+@pytest.mark.parametrize("hosts", ["alpha:2,beta:2", pytest.param("alpha:1,beta:3", marks=pytest.mark.slow)])
 def test_each_collective_agrees_with_the_mpi(cluster, mpi, hosts, report):
     names = [
         "threads_carry_collectives_after_a_barrier",
@@ -65,12 +65,14 @@ def test_without_threads_they_are_carried_where_all_ranks_wait(cluster, mpi, nam
     ],
     ids=["one thread", "a second before", "a second after", "a second during"],
 )
+@pytest.mark.slow
 def test_with_threads_ranks_agree_in_a_wait_unless_a_second_one_comes(cluster, mpi, names, staged, carried, report):
     scenarios(mpi, names, cluster.env, ranks=3, **on(cluster, "alpha:2,beta:1", f"--report={report}"))
     paths = bytes_between_nodes(report)
     assert (paths["staged"] >> 20, paths["hierarchical"]) == (staged * 3, carried * 2 << 20)
 
 
+@pytest.mark.slow
 def test_with_threads_no_order_of_calls_hangs(cluster, mpi):
     names = ["threads_are_provided", "no_call_is_held_up_by_a_vote", "calls_end_in_any_order_before_ranks_have_agreed"]
     pieces = {"GPURUN_BUFFERS_NETWORK_PIECE": "16KiB"}

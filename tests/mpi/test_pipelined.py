@@ -27,6 +27,7 @@ def test_they_keep_their_meaning_between_hosts(cluster, mpi, report):
     assert bytes_between_nodes(report)["pipelined"] >= 4 * LARGE
 
 
+@pytest.mark.slow
 def test_they_serve_a_node_whose_own_paths_are_off(mpi, report):
     names = [*FAR_MESSAGE_SCENARIOS, "a_failed_piece_spoils_only_its_own_message"]
     scenarios(mpi, names, fake_gpus(), WITHOUT_THE_NODE, pieces_of("256KiB"), flags=[f"--report={report}"])
