@@ -47,7 +47,10 @@ void vote_against(MPI_Comm comm) try {
 }
 
 void withdraw_late_vote() {
-  if (session.has_late_vote.exchange(false)) vote_against(voting_comm);
+  if (!session.has_late_vote) return;
+  vote_against(voting_comm);
+  // Only now, or the first thread could start another collective ahead of the vote, without the lock.
+  session.has_late_vote = false;
 }
 
 void cast_late_vote(std::unique_lock<std::mutex>& lock) try {
