@@ -52,7 +52,7 @@ def test_a_rejected_small_collective_does_not_count(mpi, report):
 
 
 def test_pools_on_eight_ranks_are_opened_once():
-    scenarios(OPENMPI, ["collectives_inside_pools"], fake_gpus(), ranks=8)
+    scenarios(OPENMPI, ["collectives_inside_a_first_pool", "collectives_inside_pools"], fake_gpus(), ranks=8)
 
 
 def test_pools_that_fill_eight_gpus_are_read_directly(report):

@@ -257,12 +257,11 @@ SCENARIO(others_are_served_while_a_matched_sender_computes) {
 }
 
 // Any number of ranks.
-static void reduce_inside_a_pool(size_t pool_bytes) {
+static void reduce_inside_a_pool(size_t pool_bytes, size_t rounds_to_open = 2) {
   const Memory pool(Kind::plain, pool_bytes);
   size_t openings = 0;
-  for (size_t round = 0; round < 40; ++round) {
-    // A pool that follows a freed one is opened only once that pays.
-    if (round == 34) openings = stand_in_figure("fake_cuda_openings");
+  for (size_t round = 0; round < rounds_to_open + 6; ++round) {
+    if (round == rounds_to_open) openings = stand_in_figure("fake_cuda_openings");
     const size_t offset = pool_bytes / 64 * round;
     pool.write(counting(large / 10, rank), offset);
     reduce_at(pool, offset);
@@ -271,10 +270,12 @@ static void reduce_inside_a_pool(size_t pool_bytes) {
   EXPECT(stand_in_figure("fake_cuda_openings") == openings);
 }
 
+// Once the program has freed a buffer, a pool is opened only when that pays.
 SCENARIO(collectives_inside_pools) {
-  reduce_inside_a_pool(size_t{512} << 20);
-  reduce_inside_a_pool(size_t{4} << 30);
+  for (const size_t pool_bytes : {size_t{512} << 20, size_t{4} << 30}) reduce_inside_a_pool(pool_bytes, 34);
 }
 
+// These two must come first in their jobs.
+SCENARIO(collectives_inside_a_first_pool) { reduce_inside_a_pool(size_t{512} << 20); }
 // On the stand-in driver.
 SCENARIO(collectives_inside_a_pool_of_60_gibibytes) { reduce_inside_a_pool(size_t{60} << 30); }
