@@ -40,4 +40,5 @@ class Cell(NamedTuple):
 
 
 def microseconds(time: str) -> float:
-    return inf if time in ("", "failed", "wrong") else float(time)
+    """A lower bound counts as the time itself."""
+    return inf if time in ("", "failed", "wrong") else float(time.removeprefix(">"))

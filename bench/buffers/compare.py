@@ -56,21 +56,20 @@ class Side:
 
 
 def measure(sides: dict[str, Side], cells: list[Cell], ranks: int, env: dict[str, str]) -> dict[str, dict[Cell, str]]:
-    """A cell that misses the target is run twice more on all sides, and each side's median counts."""
-
-    def run(chosen: list[Cell], layer: dict[str, str]) -> dict[str, dict[Cell, str]]:
-        return {name: side.measure(chosen, ranks, env | layer) for name, side in sides.items()}
+    """A cell that misses the target is run twice more on the sides that decide it, and each side's median counts."""
+    found = {name: side.measure(cells, ranks, env) for name, side in sides.items()}
 
     def best(cell: Cell, *names: str) -> float:
         return float(min(microseconds(found.get(name, {}).get(cell, "")) for name in names))
 
-    found = run(cells, {})
     missed = [cell for cell in cells if inf > best(cell, "gpurun") > TARGET * best(cell, "peer", "peer_ucc")]
-    runs = [found, *(run(missed, {"MATRIX_SLOW_REPEATS": "8"}) for _ in range(2))]
-    for name, cell in product(sides, missed):
-        times = sorted((each[name].get(cell, "") for each in runs), key=microseconds)
-        # A failure of gpurun's must show.
-        found[name][cell] = times[-1] if microseconds(times[-1]) == inf and "peer" not in name else times[1]
+    close = {name: [cell for cell in missed if best(cell, name) < 2 * best(cell, "gpurun")] for name in sides}
+    for name in (name for name in sides if name != "own_share"):
+        runs = [sides[name].measure(close[name], ranks, env | {"MATRIX_SLOW_REPEATS": "8"}) for _ in range(2)]
+        for cell in close[name]:
+            times = sorted((each[cell] for each in (found[name], *runs)), key=microseconds)
+            # A failure of gpurun's must show.
+            found[name][cell] = times[-1] if microseconds(times[-1]) == inf and name == "gpurun" else times[1]
     return found
 
 
@@ -88,7 +87,7 @@ def main() -> None:
     # So that the MPS daemon is stopped at a batch job's time limit too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gpurun = [str(BUILD / "launcher/gpurun"), "--quiet", "--buffers=staged"]
-    peer = shlex.split(options.peer)
+    peer = ["env", "MATRIX_IS_PEER=1", *shlex.split(options.peer)]
     sides = {
         "gpurun": Side(gpurun, CALLS),
         "own_share": Side(["env", "GPURUN_BUFFERS_OWN_SHARE=true", *gpurun], FUSED),

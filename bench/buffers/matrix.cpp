@@ -5,6 +5,8 @@
 // It prints each cell with its microseconds, the median of the slowest rank's times, or with "wrong".
 // A call of over 5 ms is timed once, and one on fresh memory three times. MATRIX_SLOW_REPEATS=N raises both to N + 1.
 // With MATRIX_PROFILE=libcupti.so, the first and the last rank print where in the driver their time went.
+// MATRIX_IS_PEER=1 saves time in two ways that can only flatter the MPI. Results over 32 MiB are not checked. And from
+// 32 MiB on, a call that would take half a second, to judge by its last size, is not run: it prints ">" and that time.
 #include <unistd.h>
 
 #include <memory>
@@ -75,6 +77,17 @@ double slowest(double seconds) {
   return seconds;
 }
 
+struct Timing {
+  size_t bytes = 0;
+  double seconds = 0;
+
+  /// A short call's time says too little.
+  [[nodiscard]] bool is_too_slow_for(size_t more_bytes) const {
+    return bytes >= size_t{1} << 20 && more_bytes > bytes &&
+           seconds * static_cast<double>(more_bytes) / static_cast<double>(bytes) > 0.5;
+  }
+};
+
 class Matrix {
  public:
   explicit Matrix(size_t largest)
@@ -101,23 +114,32 @@ class Matrix {
   Matrix& operator=(const Matrix&) = delete;
 
   void measure(const Cell& cell) {
+    const std::string name = cell.call + ":" + cell.memory + ":" + std::to_string(cell.bytes);
+    Timing& last = last_timings_[{cell.call, cell.memory}];
+    const bool is_skipped = is_peer_ && cell.bytes >= long_call && last.is_too_slow_for(cell.bytes);
+    const bool is_checked = !is_skipped && (!is_peer_ || cell.bytes <= long_call);
     on_.count = static_cast<int>(cell.bytes / sizeof(float));
     on_.block = std::max(on_.count / on_.ranks, 1);
-    find_expected(cell);
-    const double seconds = median_seconds(cell);
-    if (cell.memory == "host") std::memcpy(found_.data(), on_.in, cell.room());
-    if (cell.memory != "host") GPU_CALL(cuMemcpyDtoH, found_.data(), address_of(on_.in), cell.room());
-    const bool is_wrong = slowest(std::memcmp(found_.data(), expected_.data(), cell.room()) != 0 ? 1 : 0) > 0;
-    const std::string name = cell.call + ":" + cell.memory + ":" + std::to_string(cell.bytes);
+    if (is_checked) find_expected(cell);
+    if (!is_skipped) last = {cell.bytes, median_seconds(cell)};
+    const bool is_wrong = is_checked && differs_on_some_rank(cell);
     if (profile_ != nullptr && (on_.rank == 0 || on_.rank == on_.ranks - 1))
       std::fprintf(stderr, "%s on rank %d:%s\n", name.c_str(), on_.rank, profile_->take().c_str());
     if (on_.rank != 0) return;
     std::printf("%s ", name.c_str());
-    is_wrong ? std::printf("wrong\n") : std::printf("%.2f\n", seconds * 1e6);
+    is_wrong ? std::printf("wrong\n") : std::printf("%s%.2f\n", is_skipped ? ">" : "", last.seconds * 1e6);
     std::fflush(stdout);
   }
 
  private:
+  static constexpr size_t long_call = size_t{32} << 20;
+
+  bool differs_on_some_rank(const Cell& cell) {
+    if (cell.memory == "host") std::memcpy(found_.data(), on_.in, cell.room());
+    if (cell.memory != "host") GPU_CALL(cuMemcpyDtoH, found_.data(), address_of(on_.in), cell.room());
+    return slowest(std::memcmp(found_.data(), expected_.data(), cell.room()) != 0 ? 1 : 0) > 0;
+  }
+
   void find_expected(const Cell& cell) {
     // Not every MPI makes windows over host memory of the program's, and these calls move what the ring does.
     const std::pair key(cell.is_one_sided() ? "ring" : cell.call, cell.bytes);
@@ -194,6 +216,8 @@ class Matrix {
 
   size_t largest_;
   std::map<std::string, void (*)(const Arguments&)> calls_ = matrix_calls();
+  bool is_peer_ = std::getenv("MATRIX_IS_PEER") != nullptr;
+  std::map<std::pair<std::string, std::string>, Timing> last_timings_;
   DriverProfile* profile_ = nullptr;
   Arguments on_{};
   std::vector<float> input_;

@@ -26,7 +26,7 @@ bool overwrites_operand(const Team& team, const Call& call) {
   const auto is_in_place = [](const BufferDescriptor& each) {
     return !each.is_copy && each.send.address == each.receive.address;
   };
-  return call.kind == Kind::allreduce && FusedKernel::each_fetches(team, call) && team.any_buffers(is_in_place);
+  return call.kind == Kind::allreduce && FusedKernel::each_fetches(team) && team.any_buffers(is_in_place);
 }
 
 /// Only where the plan that takes its place has no kernels, or each call would wait for more turns than the last.

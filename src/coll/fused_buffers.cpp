@@ -63,14 +63,17 @@ Answer FusedBuffers::describe(shm::BufferDescriptor& buffers) try {
       (!is_bcast && !suits_a_kernel(call_.sends, block_bytes * (scatters_result ? call_.size : 1)))) {
     return Answer::no;
   }
-  const auto to = scatters_result ? device::Export{} : expose(call_.receives);
+  const device::Context& context = *call_.receives[0].context;
+  const bool takes_turns = shm::Node::time_sliced(context);
+  // Such a result is opened only to save turns, and the call can do without.
+  auto to = !scatters_result || takes_turns ? expose(call_.receives) : std::nullopt;
+  if (scatters_result && !to) to.emplace();
   const bool may_be_unshareable = is_small_ && !is_unshareable_;
   auto from = (to || may_be_unshareable) && !is_bcast ? expose(call_.sends) : to;
   if (is_small_ && is_unshareable_) return Answer::no;
   if (!from && !is_bcast && !is_small_) from = copy_sends();
-  const device::Context& context = *call_.receives[0].context;
   buffers = {.block_bytes = block_bytes,
-             .takes_turns = shm::Node::time_sliced(context),
+             .takes_turns = takes_turns,
              .is_copy = is_copy(),
              .wants_own_share = device::options().own_share,
              .send = from.value_or(device::Export{}),

@@ -1,19 +1,18 @@
 #include "coll/fused_kernel.hpp"
 
-#include "core/copies.hpp"
 #include "shm/prefetch.hpp"
 
 namespace gpurun::coll {
 
-bool FusedKernel::each_fetches(const Team& team, const Call& call) {
-  return call.kind == Kind::reduce_scatter || team.any_buffers([](const auto& each) { return each.is_copy; });
+bool FusedKernel::each_fetches(const Team& team) {
+  return team.any_buffers([](const auto& each) { return each.is_copy || each.receive.address == 0; });
 }
 
 FusedKernel::FusedKernel(const Team& team, const Call& call, bool is_revocable)
     : team_(team),
       call_(call),
       is_revocable_(is_revocable),
-      each_fetches_(each_fetches(team, call)),
+      each_fetches_(each_fetches(team)),
       each_works_(each_fetches_ || team.buffers_of(0).wants_own_share) {
   for (int rank = 0; rank < call.size; ++rank) {
     if (worker_for(rank) != rank) continue;
@@ -68,23 +67,34 @@ bool FusedKernel::run() const {
     copies.submit(watchers).wait();
     return true;
   }
-  // Else each worker reduces one slice for everybody.
-  pipeline::Span part = each_fetches_ ? call_.receives[0] : slice_of(call_.receives[0], share_, workers_);
-  if (call_.kind == Kind::reduce_scatter) part.first = call_.rank * part.bytes;
   core::Copies copies;
-  if (part.bytes > 0) copies.reduce(*kernels_, job_for(part.first), part.bytes);
+  list_reductions(copies);
   for (const device::Event& event : copies.submit(watchers)) event.wait();
   return true;
 }
 
-device::ReduceJob FusedKernel::job_for(int64_t first) const {
-  device::ReduceJob job{.outputs = {receives_[call_.rank]},
+void FusedKernel::list_reductions(core::Copies& copies) const {
+  if (call_.kind == Kind::allreduce && !each_fetches_) {
+    // Each worker reduces one slice for everybody.
+    const pipeline::Span part = slice_of(call_.receives[0], share_, workers_);
+    if (part.bytes > 0) copies.reduce(*kernels_, job_for(part.first), part.bytes);
+    return;
+  }
+  const int64_t bytes = call_.receives[0].bytes();
+  for (int rank = 0; rank < call_.size; ++rank) {
+    if (receives_[rank] == 0) continue;
+    copies.reduce(*kernels_, job_for(call_.kind == Kind::reduce_scatter ? rank * bytes : 0, rank), bytes);
+  }
+}
+
+device::ReduceJob FusedKernel::job_for(int64_t first, std::optional<int> receiver) const {
+  device::ReduceJob job{.outputs = {receives_[receiver.value_or(0)]},
                         .input_count = call_.size,
-                        .output_count = each_fetches_ ? 1 : call_.size,
+                        .output_count = receiver ? 1 : call_.size,
                         .reduction = call_.reduction};
   for (int rank = 0; rank < call_.size; ++rank) {
     job.inputs[rank] = sends_[rank] + first;
-    if (!each_fetches_) job.outputs[rank] = receives_[rank] + first;
+    if (!receiver) job.outputs[rank] = receives_[rank] + first;
   }
   return job;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "coll/team.hpp"
-#include "device/copy_list.hpp"
+#include "core/copies.hpp"
 #include "device/revocable_launch.hpp"
 
 namespace gpurun::coll {
@@ -12,7 +12,7 @@ class FusedKernel {
   FusedKernel(const Team& team, const Call& call, bool is_revocable);
 
   /// Then all members work, and each writes only its own result.
-  static bool each_fetches(const Team& team, const Call& call);
+  static bool each_fetches(const Team& team);
 
   [[nodiscard]] bool has_one_worker() const { return workers_ == 1; }
   /// No other member touches this one's buffers, and its own kernel waits for the default stream.
@@ -24,7 +24,9 @@ class FusedKernel {
 
  private:
   [[nodiscard]] int worker_for(int rank) const;
-  [[nodiscard]] device::ReduceJob job_for(int64_t first) const;
+  /// Without a receiver, all get the result in the operands' place.
+  [[nodiscard]] device::ReduceJob job_for(int64_t first, std::optional<int> receiver = {}) const;
+  void list_reductions(core::Copies& copies) const;
   void list_copies(device::CopyList& copies) const;
   void queue_behind(const device::Signal& gate) const;
 

@@ -118,6 +118,15 @@ std::optional<device::ReduceJob> split_off_tail(device::ReduceJob& job, int64_t 
   return tail;
 }
 
+constexpr auto in_host_memory = [](uint64_t address, size_t) { return reinterpret_cast<void*>(address); };
+
+// With the operator known, the compiler adds a vector at a time.
+template <class Value>
+[[gnu::flatten]] void sum_on_host(const device::ReduceJob& job) {
+  for (int64_t index = 0; index < job.count; ++index)
+    reduce_as(Value{}, job, device::Operator::sum, index, in_host_memory);
+}
+
 }  // namespace
 
 Copies::~Copies() {
@@ -191,9 +200,11 @@ void Copies::reduce(const device::Kernels& kernels, const device::ReduceJob& job
 }
 
 void reduce_on_host(device::ReduceJob job, int64_t bytes) {
-  const auto at = [](uint64_t address, size_t) { return reinterpret_cast<void*>(address); };
-  if (const auto tail = split_off_tail(job, bytes)) reduce_each(*tail, 0, 1, at);
-  reduce_each(job, 0, 1, at);
+  if (const auto tail = split_off_tail(job, bytes)) reduce_each(*tail, 0, 1, in_host_memory);
+  const bool is_sum = job.reduction.op == device::Operator::sum;
+  if (is_sum && job.reduction.number == device::Number::f32) return sum_on_host<float>(job);
+  if (is_sum && job.reduction.number == device::Number::f64) return sum_on_host<double>(job);
+  reduce_each(job, 0, 1, in_host_memory);
 }
 
 std::vector<device::Event> Copies::submit(device::Watchers watchers) {
@@ -224,6 +235,13 @@ std::vector<device::Event> Copies::submit(device::Watchers watchers) {
                                                         : device::Event(*context));
   }
   return events;
+}
+
+bool Copies::need_a_turn() const { return (list_ || boxes_ || reducing_) && shm::Node::time_sliced(*busy_.front()); }
+
+bool host_memory_saves_turns(const Region& region) {
+  // The driver copies managed memory with kernels.
+  return region.context != nullptr && shm::Node::time_sliced(*region.context) && !device::is_managed(region.lowest());
 }
 
 void Copies::wait() {

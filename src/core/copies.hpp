@@ -38,6 +38,8 @@ class Copies {
   /// One event for each context that has had copies.
   std::vector<device::Event> submit(device::Watchers watchers = device::Watchers::this_process);
   void wait();
+  /// Whether some of them will wait for a turn on their GPU.
+  [[nodiscard]] bool need_a_turn() const;
 
  private:
   struct Reducing {
@@ -59,6 +61,9 @@ class Copies {
   /// The last reduction, whose kernel can give the event.
   std::unique_ptr<Reducing> reducing_;
 };
+
+/// Whether the region's ranks take turns on its GPU, and a copy to or from host memory needs none.
+bool host_memory_saves_turns(const Region& region);
 
 /// The same as `Copies::reduce`, in host memory and at once.
 void reduce_on_host(device::ReduceJob job, int64_t bytes);

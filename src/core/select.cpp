@@ -52,17 +52,19 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
 }
 
 std::vector<Rule> collective_rules(const Settings::Buffers& settings) {
+  const auto avoiding_turns = [](int64_t up_to, std::optional<Pattern> pattern = {}) {
+    return Rule{
+        .protocol = eager, .up_to = up_to, .turns = Turns::only, .pattern = pattern, .reason = SlowReason::time_sliced};
+  };
+  const int64_t beats_a_turn = as_limit(settings.shared_gpu_limit);
   return {
-      {.protocol = eager,
-       .up_to = as_limit(settings.shared_gpu_collective_limit),
-       .turns = Turns::only,
-       .reason = SlowReason::time_sliced},
+      avoiding_turns(as_limit(settings.shared_gpu_collective_limit)),
+      avoiding_turns(beats_a_turn, Pattern::exchange),
       {.protocol = zero_copy},
       // A bounce buffer would take two turns.
-      {.protocol = eager,
-       .up_to = as_limit(settings.shared_gpu_limit),
-       .turns = Turns::only,
-       .reason = SlowReason::time_sliced},
+      avoiding_turns(beats_a_turn),
+      // Each reader would take one, and only has to copy one way.
+      avoiding_turns(2 * std::min(beats_a_turn, INT64_MAX / 2), Pattern::fan_out),
       {.protocol = bounce},
       {.protocol = eager},
   };
@@ -82,6 +84,8 @@ std::vector<std::string> describe(const std::vector<Rule>& rules, const Settings
       line += rule.above % 1024 == 1023 ? ", from " + size_text(rule.above + 1) : ", over " + size_text(rule.above);
     if (rule.up_to < INT64_MAX) line += ", up to " + size_text(rule.up_to);
     if (rule.limits_bursts) line += " in all the sends that are started together";
+    if (rule.pattern)
+      line += rule.pattern == Pattern::exchange ? " for each rank of an exchange" : " for each rank from one root";
     if (rule.is_nonblocking_only) line += ", nonblocking";
     if (rule.is_exchange_only) line += ", in MPI_Sendrecv";
     if (rule.turns != Turns::either)

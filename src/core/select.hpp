@@ -16,6 +16,9 @@ enum class Protocol { staged, eager, zero_copy, bounce, pipelined };
 /// MPIs send this much without waiting for the receiver, which many programs rely on. No setting moves it.
 inline constexpr int64_t sent_eagerly = int64_t{32} << 10;
 
+/// A collective in which many ranks receive, and so would each wait for a turn on a GPU that they share.
+enum class Pattern { other, exchange, fan_out };
+
 struct Key {
   /// A message's, or all that a rank sends in a collective.
   int64_t bytes;
@@ -26,6 +29,9 @@ struct Key {
   int64_t burst_bytes = 0;
   /// The send of an MPI_Sendrecv, which does not block but has no others beside it.
   bool is_in_exchange = false;
+  Pattern pattern = Pattern::other;
+  /// With a pattern, about what each rank receives.
+  int64_t received_bytes = 0;
 };
 
 /// A protocol that a key fits may still decline, and then the next rule has its turn.
@@ -40,13 +46,16 @@ struct Rule {
   bool is_exchange_only = false;
   /// `up_to` holds for a whole burst too.
   bool limits_bursts = false;
+  /// With one, `up_to` is for what each rank receives.
+  std::optional<Pattern> pattern = {};
   /// Also from an allocation beyond `buffers.ipc_cache`, which the peer has to open anew for each call.
   bool takes_any_allocation = false;
   /// For the report. Without one, it is why the rules before it declined.
   std::optional<SlowReason> reason = {};
 
   [[nodiscard]] bool fits(const Key& key) const {
-    return key.bytes > above && std::max(key.bytes, limits_bursts ? key.burst_bytes : 0) <= up_to &&
+    const int64_t limited = pattern ? key.received_bytes : std::max(key.bytes, limits_bursts ? key.burst_bytes : 0);
+    return key.bytes > above && limited <= up_to && pattern.value_or(key.pattern) == key.pattern &&
            !(is_nonblocking_only && key.is_blocking) && (!is_exchange_only || key.is_in_exchange) &&
            (turns == Turns::either || key.takes_turns == (turns == Turns::only));
   }
@@ -59,6 +68,12 @@ std::vector<Rule> collective_rules(const Settings::Buffers& settings);
 /// Whether a collective's kernel is slower than staging, if it has to wait for its turn on the GPU.
 inline bool is_not_worth_a_turn(int64_t block_bytes, const Settings::Buffers& settings) {
   return block_bytes < static_cast<int64_t>(settings.shared_gpu_collective_limit);
+}
+
+/// Whether the CPU reduces blocks in host memory before a kernel would have had its turn.
+inline bool is_reduced_within_a_turn(int64_t block_bytes, int64_t blocks, const Settings::Buffers& settings) {
+  return is_not_worth_a_turn(block_bytes, settings) ||
+         static_cast<uint64_t>(block_bytes * blocks) <= settings.shared_gpu_limit;
 }
 
 /// A line for each rule that the settings leave on.

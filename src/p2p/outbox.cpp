@@ -55,8 +55,7 @@ int64_t Outbox::add_to_burst(int64_t bytes) {
 
 std::optional<Placement> Outbox::place(Outgoing message) {
   const core::Region& payload = message.payload;
-  // The driver copies managed memory with kernels, so no path avoids its turns.
-  const bool takes_turns = shm::Node::time_sliced(*payload.context) && !device::is_managed(payload.lowest());
+  const bool takes_turns = core::host_memory_saves_turns(payload);
   const core::Key key{payload.bytes(), message.is_blocking, takes_turns,
                       takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0, message.is_in_exchange};
   for (const core::Rule& rule : rules_) {
@@ -90,8 +89,7 @@ std::optional<Outbox::Transfer> Outbox::start(const Route& route, const core::Re
   // Nothing fails from here on.
   unused_.pop_back();
   used_.push_back(slot);
-  slots_[slot] = {route.member,    payload.context,           false,           is_on_gpu,
-                  placed->written, std::move(placed->memory), placed->schedule};
+  slots_[slot] = {route.member, false, is_on_gpu, placed->written, std::move(placed->memory), placed->schedule};
   slots_[slot].payload = payload;
   if (placed->state == State::held) slots_[slot].copied_memory = std::move(layout_owner);
   sender_.progress_thread.note_source(
@@ -122,7 +120,7 @@ void Outbox::hand_over(Transfer transfer) {
   if (descriptor.state == State::held) return sender_.held.add({&descriptor, slot.payload, &slot.written});
   if (descriptor.state != State::preparing || !slot.is_read_on_gpu) return;
   try {
-    slot.written = device::FinishFlag::of(*slot.context).record_default_stream(slot.payload.lowest());
+    slot.written = device::FinishFlag::of(*slot.payload.context).record_default_stream(slot.payload.lowest());
     descriptor.written.store(slot.written.fence(), std::memory_order_relaxed);
     descriptor.state.store(State::on_gpu, std::memory_order_release);
   } catch (const device::DriverError& failure) {
@@ -224,7 +222,8 @@ void Outbox::revoke(int slot) {
   std::optional<Placement> placed;
   if (descriptor.bytes <= sent_eagerly) {
     sender_.credit.note_revoked();
-    const core::Region payload = core::stretch(descriptor.exported.address, descriptor.bytes, slots_[slot].context);
+    const core::Region payload =
+        core::stretch(descriptor.exported.address, descriptor.bytes, slots_[slot].payload.context);
     try {
       if (!descriptor.is_pipelined) placed = place_eager(sender_, {payload, slots_[slot].member});
     } catch (const device::DriverError&) {  // The progress thread meets the same failure, and reports it.

@@ -55,7 +55,6 @@ class Outbox {
 
   struct Slot {
     int member = 0;
-    device::Context* context = nullptr;
     bool is_released = false;
     bool is_read_on_gpu = false;
     device::Event written;

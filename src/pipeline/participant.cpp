@@ -21,8 +21,10 @@ void Participant::submit() {
 }
 
 void Participant::submit_if_overdue() {
-  constexpr auto patience = std::chrono::microseconds(15);
+  using namespace std::chrono_literals;
   if (!copies_) return submit();
+  // A second kernel would wait for a second turn, and each other rank may need one before its data is there.
+  const auto patience = copies_->need_a_turn() ? call->size * 200us : 15us;
   const auto now = std::chrono::steady_clock::now();
   if (!held_since_) held_since_ = now;
   if (now - *held_since_ > patience) submit();

@@ -42,7 +42,7 @@ class Participant {
   /// Passes when they have ended.
   Done after_copies();
   void submit();
-  /// The same, once they have waited for a few launches' time for others that the same kernel could do.
+  /// The same, once they have waited for a while for others that the same kernel could do.
   void submit_if_overdue();
   /// After a failure: forgets this step, and says whether all that was submitted has ended.
   bool has_drained() noexcept;

@@ -17,7 +17,8 @@ bool reduce_on_gpu(Participant& self, ReduceJob& job, std::span<const Source> so
   if (context == nullptr) return false;
   const auto is_on_gpu = [](const Source& source) { return source.packed.context != nullptr; };
   const bool is_small = to.bytes <= self.node.staged_limit() ||
-                        (core::is_not_worth_a_turn(to.bytes, device::options()) && shm::Node::time_sliced(*context));
+                        (core::is_reduced_within_a_turn(to.bytes, std::ssize(sources), device::options()) &&
+                         shm::Node::time_sliced(*context));
   if (is_small && std::ranges::count_if(sources, is_on_gpu) <= 1) return false;
   const Context::Scope scope(*context);
   uint64_t bits = job.outputs[0];

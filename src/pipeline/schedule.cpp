@@ -13,29 +13,51 @@ bool are_short_and_independent(const Plan& plan) {
                               [](const Receive& each) { return each.follows || each.to.bytes > short_copy; });
 }
 
-}  // namespace
+core::Pattern pattern_of(const Plan& plan, int rank) {
+  const Ranks others = ~shm::only(rank);
+  const bool exchanges =
+      std::ranges::any_of(plan.sends, [&](const Send& send) { return (send.readers & others) != 0; }) &&
+      std::ranges::any_of(plan.receives, [&](const Receive& receive) { return (receive.writers & others) != 0; });
+  return plan.fans_out ? core::Pattern::fan_out : exchanges ? core::Pattern::exchange : core::Pattern::other;
+}
 
-void Schedule::set_up() {
+Writer::Policy policy_for(const Plan& plan, int rank) {
   int64_t all_bytes = 0;
+  int64_t read_bytes = 0;
+  int64_t longest = 0;
   int64_t at_once = 1;
-  for (const Send& send : plan_.sends) {
-    last_round_ = std::max(last_round_, send.round);
-    if (send.readers != shm::only(self_.rank) || !send.from.region.dense() || send.is_overwritten) {
+  for (const Send& send : plan.sends) {
+    read_bytes += send.from.bytes * std::popcount(send.readers);
+    longest = std::max(longest, send.from.bytes);
+    if (send.readers != shm::only(rank) || !send.from.region.dense() || send.is_overwritten) {
       all_bytes += send.from.bytes;
       at_once += static_cast<int64_t>(send.round == 0);
     }
   }
   // Each send has two pieces.
   const int64_t share = static_cast<int64_t>(device::options().device_pool) / (2 * at_once) / 256 * 256;
-  const Writer::Policy policy{all_bytes, std::max(share, int64_t{64} << 10), plan_.completes_alone, plan_.is_message};
+  return {.all_bytes = all_bytes,
+          .piece_bytes = std::max(share, int64_t{64} << 10),
+          .completes_alone = plan.completes_alone,
+          .is_message = plan.is_message,
+          .pattern = pattern_of(plan, rank),
+          // In an exchange, the others are taken to send as much as this rank.
+          .received_bytes = plan.fans_out ? longest : read_bytes};
+}
 
+}  // namespace
+
+void Schedule::set_up() {
+  const Writer::Policy policy = policy_for(plan_, self_.rank);
   shm::Heap& heap = self_.node.heap();
   shm::SharedCall::Slot& slot = self_.call->slots()[self_.rank];
   writers_.reserve(plan_.sends.size());
   readers_.reserve(plan_.receives.size());
   const shm::Heap::Offset pipes = heap.take(plan_.sends.size() * sizeof(shm::Pipe));
-  for (const Send& send : plan_.sends)
+  for (const Send& send : plan_.sends) {
+    last_round_ = std::max(last_round_, send.round);
     writers_.emplace_back(self_, send, heap.at<shm::Pipe>(pipes)[writers_.size()], policy);
+  }
   slot.pipe_count = static_cast<int>(writers_.size());
   slot.pipes.store(pipes, std::memory_order_release);
   for (const Receive& receive : plan_.receives) {

@@ -64,9 +64,10 @@ bool Writer::fill(Slot& slot, Piece& piece) {
   piece.context = region.context;
   piece.exported.address = region.lowest() + send_.from.first + piece.first;
   const bool is_for_others = send_.readers != shm::only(self_.rank);
+  const bool saves_turns = core::host_memory_saves_turns(region);
   // A copy within the GPU could be the only part of such a call that waits for a turn.
   const bool avoids_a_turn =
-      region.context != nullptr && policy_.all_bytes > 0 && shm::Node::time_sliced(*region.context) &&
+      saves_turns && policy_.all_bytes > 0 &&
       static_cast<uint64_t>(policy_.all_bytes) <=
           std::max(device::options().shared_gpu_limit, device::options().shared_gpu_collective_limit);
   if (!is_for_others && region.dense() && !send_.is_overwritten && !avoids_a_turn) return true;
@@ -74,7 +75,11 @@ bool Writer::fill(Slot& slot, Piece& piece) {
   static const auto& rules = *new std::vector(core::collective_rules(device::options()));
   blame(policy_.completes_alone ? SlowReason::small : SlowReason::no_ipc);
   if (region.context != nullptr && region.one_context && !policy_.completes_alone && readers_reach_the_gpu()) {
-    const core::Key key{policy_.all_bytes, true, shm::Node::time_sliced(*region.context)};
+    const core::Key key{.bytes = policy_.all_bytes,
+                        .is_blocking = true,
+                        .takes_turns = saves_turns,
+                        .pattern = policy_.pattern,
+                        .received_bytes = policy_.received_bytes};
     for (const core::Rule& rule : rules) {
       if (!rule.fits(key)) continue;
       if (rule.reason) blame(*rule.reason);
@@ -121,15 +126,16 @@ Writer::Outcome Writer::place_zero_copy(Slot& slot, Piece& piece) {
 Writer::Outcome Writer::place_in_bounce_buffer(Slot& slot, Piece& piece) {
   constexpr int64_t shortest = int64_t{64} << 10;
   Context& context = *send_.from.region.context;
-  int64_t bytes = std::min(piece.bytes, policy_.piece_bytes);
+  const bool has_own = slots_[0].bounce_buffer || slots_[1].bounce_buffer;
+  // Ranks that take turns overlap nothing, and each piece costs its readers a turn. So two pieces are made one.
+  const bool takes_turns = shm::Node::time_sliced(context);
+  if (takes_turns && has_own) return Outcome::try_later;
+  int64_t bytes = std::min(piece.bytes, policy_.piece_bytes * (takes_turns ? 2 : 1));
   const bool may_wait = policy_.is_message && self_.call->slots()[std::countr_zero(send_.readers)].pipes == 0;
   const auto use = may_wait ? DevicePool::Use::may_wait : DevicePool::Use::prompt;
   auto buffer = DevicePool::take(bytes, context, use);
   while (!buffer && bytes >= 2 * shortest) buffer = DevicePool::take(bytes = bytes / 512 * 256, context, use);
-  if (!buffer) {
-    const bool has_own = slots_[0].bounce_buffer || slots_[1].bounce_buffer;
-    return has_own || DevicePool::is_turning_over(context) ? Outcome::try_later : Outcome::declined;
-  }
+  if (!buffer) return has_own || DevicePool::is_turning_over(context) ? Outcome::try_later : Outcome::declined;
   piece.bytes = bytes;
   piece.exported = *buffer;
   self_.node.ipc_cache.admit(piece.exported, shm::IpcCache::Owner::gpurun);

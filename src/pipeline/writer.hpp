@@ -16,6 +16,8 @@ class Writer {
     int64_t piece_bytes;
     bool completes_alone;
     bool is_message;
+    core::Pattern pattern;
+    int64_t received_bytes;
   };
 
   Writer(Participant& self, const Send& send, shm::Pipe& pipe, Policy policy);

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from buffer_jobs import COLLECTIVE_SCENARIOS, PROGRAMS, bytes_by_path, differential, scenarios
+from buffer_jobs import COLLECTIVE_SCENARIOS, PROGRAMS, bytes_by_path, differential, figure, scenarios
 from harness import MPIS, fake_gpus
 
 OPENMPI = MPIS["openmpi"]
@@ -72,6 +72,36 @@ def test_blocking_calls_on_one_gpu_take_one_kernel(name, tmp_path):
 def test_a_root_copies_for_all_where_ranks_take_turns(layer, copies, report):
     scenarios(OPENMPI, ["a_root_scatters_and_broadcasts"], fake_gpus(1), layer, ranks=3, flags=[f"--report={report}"])
     assert [rank["bytes"]["ipc"] / 2400000 for rank in json.loads(report.read_text())["ranks"]] == copies
+
+
+def launches_in(collective, *layers):
+    result = scenarios(OPENMPI, ["the_chosen_collective"], fake_gpus(1), {"COLLECTIVE": collective}, *layers, ranks=3)
+    return [figure(f"launches of rank {rank}:", result) for rank in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("collective", "launches"),
+    [
+        ("Alltoall plain 100000 nonblocking", [0, 0, 0]),
+        ("Allreduce pooled 100000 blocking", [0, 0, 0]),
+        # The root copies its own block.
+        ("Scatter pooled 1000000 blocking", [1, 0, 0]),
+        ("Reduce_scatter_block plain 1000000 blocking", [3, 0, 0]),
+        # Each 32 MiB fill the bounce buffer once, and are read once.
+        ("Bcast pooled 5000000 blocking", [2, 2, 2]),
+    ],
+)
+@pytest.mark.slow
+def test_few_kernels_wait_for_a_turn(collective, launches):
+    assert launches_in(collective) == launches
+    assert all(launches_in(collective, {"FAKE_CUDA_MPS": 1}))
+
+
+@pytest.mark.slow
+def test_managed_memory_gains_nothing_from_host_memory(tmp_path):
+    layer = {"COLLECTIVE": "Alltoall managed 10000 blocking"}
+    paths = paths_of(OPENMPI, ["the_chosen_collective"], fake_gpus(1), layer, ranks=3, tmp_path=tmp_path)
+    assert "bounce" in paths and "shared_memory" not in paths
 
 
 def test_a_root_that_cannot_copy_for_all_hangs_nobody():

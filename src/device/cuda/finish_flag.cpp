@@ -70,7 +70,7 @@ Event FinishFlag::record_default_stream(Address memory) {
     // A copy engine behind a kernel and its flag would slow all later questions, until the next kernel.
     if (signal.flag != 0 && context_.was_running_kernel()) {
       const Address sink = signal.flag - offsetof(FlagPage, reached) + offsetof(FlagPage, sink);
-      Kernels::if_loaded(context_)->queue(CopyJob{{memory}, {sink}, {1}, 1, false, signal});
+      Kernels::if_loaded(context_)->queue(CopyJob{{sink}, {sink}, {1}, 1, false, signal});
       return true;
     }
     static char pageable_sink;

@@ -34,6 +34,26 @@ TEST(Select, OneTurnServesAWholeBurst) {
   EXPECT_EQ(tried(device::options(), {1 << 20, false, true, 3 << 20}).front(), zero_copy);
 }
 
+TEST(Select, HostMemoryServesMoreWhereAllWouldWaitForATurn) {
+  const auto first_after = [](size_t skipped, Pattern pattern, int64_t received, bool takes_turns = true) {
+    const Key key{.bytes = 8 << 20,
+                  .is_blocking = true,
+                  .takes_turns = takes_turns,
+                  .pattern = pattern,
+                  .received_bytes = received};
+    std::vector rules = collective_rules(device::options());
+    std::erase_if(rules, [&](const Rule& rule) { return !rule.fits(key); });
+    return rules.at(skipped).protocol;
+  };
+  EXPECT_EQ(first_after(0, Pattern::exchange, 2 << 20), eager);
+  EXPECT_EQ(first_after(0, Pattern::exchange, (2 << 20) + 1), zero_copy);
+  EXPECT_EQ(first_after(0, Pattern::exchange, 1, false), zero_copy);
+  EXPECT_EQ(first_after(0, Pattern::fan_out, 1), zero_copy);
+  EXPECT_EQ(first_after(1, Pattern::fan_out, 4 << 20), eager);
+  EXPECT_EQ(first_after(1, Pattern::fan_out, (4 << 20) + 1), bounce);
+  EXPECT_EQ(first_after(1, Pattern::other, 1), bounce);
+}
+
 TEST(Select, SettingsMoveTheThresholds) {
   Settings::Buffers settings = device::options();
   settings.staged_limit = 0;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <sstream>
 
 #include "programs/buffers/scenarios/scenario.hpp"
 
@@ -164,6 +165,26 @@ SCENARIO(collectives_go_on_while_a_rank_is_elsewhere) {
     MPI_Comm_free(&part);
     wait_last_first(requests);
   });
+}
+
+// COLLECTIVE is like "Alltoall pooled 1000 nonblocking", with the ints in a block. Each rank prints its launches.
+SCENARIO(the_chosen_collective) {
+  std::string name;
+  std::string memory;
+  int count = 0;
+  std::string form;
+  std::istringstream(std::getenv("COLLECTIVE")) >> name >> memory >> count >> form;
+  const std::map<std::string, Kind> kinds{{"plain", Kind::plain}, {"pooled", Kind::pooled}, {"managed", Kind::managed}};
+  const Buffers buffers(count, kinds.at(memory));
+  // Only after a first call does a rank know that the others share its GPU.
+  const Ints first(1, 0);
+  MPI_Allreduce(MPI_IN_PLACE, first.data(), 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  const size_t before = stand_in_figure("fake_cuda_launches");
+  MPI_Request request = MPI_REQUEST_NULL;
+  collectives().at(name)(buffers.out.data(), buffers.in.data(), count, form == "blocking" ? nullptr : &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  std::printf("launches of rank %d: %zu\n", rank, stand_in_figure("fake_cuda_launches") - before);
+  expect_as_on_host(name, buffers, count);
 }
 
 // Each rank has a GPU of its own, on the stand-in. It prints the most that any GPU has sent and received, and the
