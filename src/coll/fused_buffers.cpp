@@ -27,9 +27,11 @@ bool FusedBuffers::suits_a_kernel(const std::vector<Region>& blocks, int64_t blo
 
 std::optional<device::Export> FusedBuffers::expose(const std::vector<Region>& blocks) {
   const int64_t bytes = bytes_in(blocks);
+  // For each bounce that is saved: a send and a receive are opened, or all who read one send open something.
+  const int openings = call_.kind == Kind::bcast || call_.kind == Kind::reduce_scatter ? call_.size - 1 : 2;
   bool is_declined = false;
   auto exported = device::export_memory(blocks[0].lowest(), bytes, *blocks[0].context, [&](device::Export& place) {
-    is_declined = !node_.ipc_cache.admit_if_it_pays(place, bytes, *blocks[0].context);
+    is_declined = !node_.ipc_cache.admit_if_it_pays(place, bytes, *blocks[0].context, openings);
     return !is_declined;
   });
   is_unshareable_ = is_unshareable_ || (!exported && !is_declined);

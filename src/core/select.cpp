@@ -18,6 +18,12 @@ std::string size_text(int64_t bytes) {
   return std::to_string(bytes) + units[unit];
 }
 
+Rule avoiding_turns(Rule rule) {
+  rule.turns = Turns::only;
+  rule.reason = SlowReason::time_sliced;
+  return rule;
+}
+
 }  // namespace
 
 std::vector<Rule> message_rules(const Settings::Buffers& settings) {
@@ -36,14 +42,15 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
       {.protocol = staged, .up_to = tiny, .reason = SlowReason::small},
       {.protocol = eager, .above = tiny, .up_to = small, .reason = SlowReason::small},
       // Two copies through host memory take less time than a turn on the GPU takes to come, but one turn serves many.
-      {.protocol = eager,
-       .above = small,
-       .up_to = beats_a_turn,
-       .turns = Turns::only,
-       .limits_bursts = true,
-       .reason = SlowReason::time_sliced},
+      avoiding_turns({.protocol = eager, .above = small, .up_to = beats_a_turn, .limits_bursts = true}),
       {.protocol = zero_copy, .above = small},
+      avoiding_turns({.protocol = eager, .above = small, .up_to = beats_two_turns(settings), .limits_bursts = true}),
       {.protocol = bounce, .above = small, .up_to = as_limit(settings.device_pool) / 2},
+      // The pool is full, and the rest of the burst would wait for room.
+      {.protocol = zero_copy,
+       .above = small,
+       .up_to = as_limit(settings.device_pool) / 2,
+       .takes_new_allocations = true},
       {.protocol = pipelined, .above = small},
       {.protocol = eager, .above = small},
       {.protocol = zero_copy, .above = beats_a_turn, .takes_any_allocation = true},
@@ -52,19 +59,14 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
 }
 
 std::vector<Rule> collective_rules(const Settings::Buffers& settings) {
-  const auto avoiding_turns = [](int64_t up_to, std::optional<Pattern> pattern = {}) {
-    return Rule{
-        .protocol = eager, .up_to = up_to, .turns = Turns::only, .pattern = pattern, .reason = SlowReason::time_sliced};
-  };
   const int64_t beats_a_turn = as_limit(settings.shared_gpu_limit);
   return {
-      avoiding_turns(as_limit(settings.shared_gpu_collective_limit)),
-      avoiding_turns(beats_a_turn, Pattern::exchange),
+      avoiding_turns({.protocol = eager, .up_to = as_limit(settings.shared_gpu_collective_limit)}),
+      // Every rank would wait for a turn, where a root needs one for all.
+      avoiding_turns({.protocol = eager, .up_to = beats_a_turn, .is_exchange_only = true, .limits_received = true}),
       {.protocol = zero_copy},
-      // A bounce buffer would take two turns.
-      avoiding_turns(beats_a_turn),
-      // Each reader would take one, and only has to copy one way.
-      avoiding_turns(2 * std::min(beats_a_turn, INT64_MAX / 2), Pattern::fan_out),
+      avoiding_turns({.protocol = eager, .up_to = beats_a_turn}),
+      avoiding_turns({.protocol = eager, .up_to = beats_two_turns(settings), .limits_received = true}),
       {.protocol = bounce},
       {.protocol = eager},
   };
@@ -84,12 +86,12 @@ std::vector<std::string> describe(const std::vector<Rule>& rules, const Settings
       line += rule.above % 1024 == 1023 ? ", from " + size_text(rule.above + 1) : ", over " + size_text(rule.above);
     if (rule.up_to < INT64_MAX) line += ", up to " + size_text(rule.up_to);
     if (rule.limits_bursts) line += " in all the sends that are started together";
-    if (rule.pattern)
-      line += rule.pattern == Pattern::exchange ? " for each rank of an exchange" : " for each rank from one root";
+    if (rule.limits_received) line += " for each reader";
     if (rule.is_nonblocking_only) line += ", nonblocking";
-    if (rule.is_exchange_only) line += ", in MPI_Sendrecv";
+    if (rule.is_exchange_only) line += rule.limits_received ? ", if all send and receive" : ", in MPI_Sendrecv";
     if (rule.turns != Turns::either)
       line += rule.turns == Turns::only ? ", where ranks take turns" : ", unless ranks take turns";
+    if (rule.takes_new_allocations) line += ", from a new allocation too";
     if (rule.takes_any_allocation) line += ", from an allocation of any size";
   }
   return lines;

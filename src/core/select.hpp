@@ -16,9 +16,6 @@ enum class Protocol { staged, eager, zero_copy, bounce, pipelined };
 /// MPIs send this much without waiting for the receiver, which many programs rely on. No setting moves it.
 inline constexpr int64_t sent_eagerly = int64_t{32} << 10;
 
-/// A collective in which many ranks receive, and so would each wait for a turn on a GPU that they share.
-enum class Pattern { other, exchange, fan_out };
-
 struct Key {
   /// A message's, or all that a rank sends in a collective.
   int64_t bytes;
@@ -27,10 +24,10 @@ struct Key {
   bool takes_turns;
   /// Those of all the sends that are started together, as in a halo exchange.
   int64_t burst_bytes = 0;
-  /// The send of an MPI_Sendrecv, which does not block but has no others beside it.
+  /// The send of an MPI_Sendrecv, which does not block but has no others beside it. Or that of a collective in which
+  /// the rank receives from others too.
   bool is_in_exchange = false;
-  Pattern pattern = Pattern::other;
-  /// With a pattern, about what each rank receives.
+  /// In a collective, about what each reader gets.
   int64_t received_bytes = 0;
 };
 
@@ -46,17 +43,20 @@ struct Rule {
   bool is_exchange_only = false;
   /// `up_to` holds for a whole burst too.
   bool limits_bursts = false;
-  /// With one, `up_to` is for what each rank receives.
-  std::optional<Pattern> pattern = {};
+  /// `up_to` is for what each reader gets, and not for what is sent.
+  bool limits_received = false;
+  /// Also from an allocation that may not live long enough for opening it to pay.
+  bool takes_new_allocations = false;
   /// Also from an allocation beyond `buffers.ipc_cache`, which the peer has to open anew for each call.
   bool takes_any_allocation = false;
   /// For the report. Without one, it is why the rules before it declined.
   std::optional<SlowReason> reason = {};
 
   [[nodiscard]] bool fits(const Key& key) const {
-    const int64_t limited = pattern ? key.received_bytes : std::max(key.bytes, limits_bursts ? key.burst_bytes : 0);
-    return key.bytes > above && limited <= up_to && pattern.value_or(key.pattern) == key.pattern &&
-           !(is_nonblocking_only && key.is_blocking) && (!is_exchange_only || key.is_in_exchange) &&
+    const int64_t limited =
+        limits_received ? key.received_bytes : std::max(key.bytes, limits_bursts ? key.burst_bytes : 0);
+    return key.bytes > above && limited <= up_to && !(is_nonblocking_only && key.is_blocking) &&
+           (!is_exchange_only || key.is_in_exchange) &&
            (turns == Turns::either || key.takes_turns == (turns == Turns::only));
   }
 };
@@ -68,6 +68,11 @@ std::vector<Rule> collective_rules(const Settings::Buffers& settings);
 /// Whether a collective's kernel is slower than staging, if it has to wait for its turn on the GPU.
 inline bool is_not_worth_a_turn(int64_t block_bytes, const Settings::Buffers& settings) {
   return block_bytes < static_cast<int64_t>(settings.shared_gpu_collective_limit);
+}
+
+/// A bounce buffer takes a turn to fill and another to read, so host memory is quicker up to twice the limit for one.
+inline int64_t beats_two_turns(const Settings::Buffers& settings) {
+  return 2 * static_cast<int64_t>(std::min<uint64_t>(settings.shared_gpu_limit, INT64_MAX / 2));
 }
 
 /// Whether the CPU reduces blocks in host memory before a kernel would have had its turn.

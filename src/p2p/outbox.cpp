@@ -43,9 +43,7 @@ void Outbox::count_empty(const shm::Envelope& envelope) {
 
 // Programs repeat their bursts, and one that went half each way would be slower than either.
 int64_t Outbox::add_to_burst(int64_t bytes) {
-  const auto counted = [](int64_t size) {
-    return static_cast<uint64_t>(size) <= device::options().shared_gpu_limit ? size : 0;
-  };
+  const auto counted = [](int64_t size) { return size <= core::beats_two_turns(device::options()) ? size : 0; };
   int64_t open = 0;
   for (const int slot : used_) open += slots_[slot].is_released ? 0 : counted(self_.descriptors[slot].bytes);
   if (open == 0) last_burst_ = burst_;
@@ -66,6 +64,7 @@ std::optional<Placement> Outbox::place(Outgoing message) {
       blame(SlowReason::crowded);
       break;
     }
+    message.takes_new_allocations = rule.takes_new_allocations;
     message.takes_any_allocation = rule.takes_any_allocation;
     if (auto placed = placer_of(rule.protocol)(sender_, message)) return placed;
   }

@@ -38,6 +38,7 @@ struct Outgoing {
   bool is_in_exchange = false;
   bool takes_any_allocation = false;
   std::shared_ptr<const void> layout_owner{};
+  bool takes_new_allocations = false;
 };
 
 struct Placement {

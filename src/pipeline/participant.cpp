@@ -39,6 +39,13 @@ bool Participant::has_drained() noexcept {
   }
 }
 
+bool Participant::admits(device::Export& place, int64_t bytes, int readers, const Context& context) {
+  if (std::ranges::count(declined_, place.allocation_id) != 0) return false;
+  if (node.ipc_cache.admit_if_it_pays(place, bytes, context, readers)) return true;
+  declined_.push_back(place.allocation_id);
+  return false;
+}
+
 Done Participant::after_default_stream(const Context& context, device::Address memory) {
   if (!default_streams_.contains(&context)) {
     const device::Event idle = device::FinishFlag::of(context).record_default_stream(memory);

@@ -47,6 +47,9 @@ class Participant {
   /// After a failure: forgets this step, and says whether all that was submitted has ended.
   bool has_drained() noexcept;
 
+  /// Whether it pays for `readers` to open an allocation. One answer holds for the whole call, since a call that went
+  /// half each way would be slower than either.
+  bool admits(device::Export& place, int64_t bytes, int readers, const Context& context);
   /// Passes when others may read the program's `memory`.
   Done after_default_stream(const Context& context, device::Address memory);
   /// A copy from or to pageable memory returns only once it is done, so it should start when this has become true.
@@ -66,6 +69,8 @@ class Participant {
   std::map<const Context*, device::Event> latest_;
   std::map<const Context*, Done> default_streams_;
   std::map<const Context*, device::Event> cleared_;
+  /// Allocations, by their ids.
+  std::vector<unsigned long long> declined_;
 };
 
 }  // namespace gpurun::pipeline

@@ -13,20 +13,20 @@ bool are_short_and_independent(const Plan& plan) {
                               [](const Receive& each) { return each.follows || each.to.bytes > short_copy; });
 }
 
-core::Pattern pattern_of(const Plan& plan, int rank) {
-  const Ranks others = ~shm::only(rank);
-  const bool exchanges =
-      std::ranges::any_of(plan.sends, [&](const Send& send) { return (send.readers & others) != 0; }) &&
-      std::ranges::any_of(plan.receives, [&](const Receive& receive) { return (receive.writers & others) != 0; });
-  return plan.fans_out ? core::Pattern::fan_out : exchanges ? core::Pattern::exchange : core::Pattern::other;
+/// A share of the pool.
+int64_t piece_bytes(int64_t pieces) {
+  return std::max(static_cast<int64_t>(device::options().device_pool) / pieces / 256 * 256, int64_t{64} << 10);
 }
 
 Writer::Policy policy_for(const Plan& plan, int rank) {
+  const Ranks others = ~shm::only(rank);
+  Ranks readers = 0;
   int64_t all_bytes = 0;
   int64_t read_bytes = 0;
   int64_t longest = 0;
-  int64_t at_once = 1;
+  int64_t at_once = 0;
   for (const Send& send : plan.sends) {
+    readers |= send.readers & others;
     read_bytes += send.from.bytes * std::popcount(send.readers);
     longest = std::max(longest, send.from.bytes);
     if (send.readers != shm::only(rank) || !send.from.region.dense() || send.is_overwritten) {
@@ -34,15 +34,17 @@ Writer::Policy policy_for(const Plan& plan, int rank) {
       at_once += static_cast<int64_t>(send.round == 0);
     }
   }
-  // Each send has two pieces.
-  const int64_t share = static_cast<int64_t>(device::options().device_pool) / (2 * at_once) / 256 * 256;
+  const auto is_from_others = [&](const Receive& receive) { return (receive.writers & others) != 0; };
   return {.all_bytes = all_bytes,
-          .piece_bytes = std::max(share, int64_t{64} << 10),
+          // One send's share is left for other calls.
+          .piece_bytes = piece_bytes(2 * (at_once + 1)),
+          .lone_piece_bytes = piece_bytes(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(at_once)))),
           .completes_alone = plan.completes_alone,
           .is_message = plan.is_message,
-          .pattern = pattern_of(plan, rank),
-          // In an exchange, the others are taken to send as much as this rank.
-          .received_bytes = plan.fans_out ? longest : read_bytes};
+          .is_exchange = readers != 0 && std::ranges::any_of(plan.receives, is_from_others),
+          // Unless one rank sends, the others are taken to send as much as this one.
+          .received_bytes = plan.fans_out ? longest : read_bytes,
+          .readers = std::popcount(readers)};
 }
 
 }  // namespace

@@ -12,6 +12,17 @@ using core::slow_paths::blame;
 using device::DevicePool;
 using shm::Piece;
 
+namespace {
+
+bool may_need_no_kernel(const Writer::Policy& policy) {
+  const Settings::Buffers& settings = device::options();
+  const uint64_t limit = std::max(settings.shared_gpu_limit, settings.shared_gpu_collective_limit);
+  return policy.all_bytes > 0 && (static_cast<uint64_t>(policy.all_bytes) <= limit ||
+                                  (policy.is_exchange && policy.received_bytes <= core::beats_two_turns(settings)));
+}
+
+}  // namespace
+
 Writer::Writer(Participant& self, const Send& send, shm::Pipe& pipe, Policy policy)
     : self_(self), send_(send), pipe_(pipe), policy_(policy) {
   pipe.readers = send.readers;
@@ -66,10 +77,7 @@ bool Writer::fill(Slot& slot, Piece& piece) {
   const bool is_for_others = send_.readers != shm::only(self_.rank);
   const bool saves_turns = core::host_memory_saves_turns(region);
   // A copy within the GPU could be the only part of such a call that waits for a turn.
-  const bool avoids_a_turn =
-      saves_turns && policy_.all_bytes > 0 &&
-      static_cast<uint64_t>(policy_.all_bytes) <=
-          std::max(device::options().shared_gpu_limit, device::options().shared_gpu_collective_limit);
+  const bool avoids_a_turn = saves_turns && may_need_no_kernel(policy_);
   if (!is_for_others && region.dense() && !send_.is_overwritten && !avoids_a_turn) return true;
 
   static const auto& rules = *new std::vector(core::collective_rules(device::options()));
@@ -78,7 +86,7 @@ bool Writer::fill(Slot& slot, Piece& piece) {
     const core::Key key{.bytes = policy_.all_bytes,
                         .is_blocking = true,
                         .takes_turns = saves_turns,
-                        .pattern = policy_.pattern,
+                        .is_in_exchange = policy_.is_exchange,
                         .received_bytes = policy_.received_bytes};
     for (const core::Rule& rule : rules) {
       if (!rule.fits(key)) continue;
@@ -115,7 +123,7 @@ Writer::Outcome Writer::place_zero_copy(Slot& slot, Piece& piece) {
   const auto exported =
       device::export_memory(piece.exported.address, piece.bytes, *region.context, [&](device::Export& place) {
         blame(SlowReason::large_allocation);
-        return self_.node.ipc_cache.admit_if_it_pays(place, piece.bytes, *region.context);
+        return self_.admits(place, policy_.all_bytes, policy_.readers, *region.context);
       });
   if (!exported) return Outcome::declined;
   piece.exported = *exported;
@@ -127,10 +135,9 @@ Writer::Outcome Writer::place_in_bounce_buffer(Slot& slot, Piece& piece) {
   constexpr int64_t shortest = int64_t{64} << 10;
   Context& context = *send_.from.region.context;
   const bool has_own = slots_[0].bounce_buffer || slots_[1].bounce_buffer;
-  // Ranks that take turns overlap nothing, and each piece costs its readers a turn. So two pieces are made one.
   const bool takes_turns = shm::Node::time_sliced(context);
   if (takes_turns && has_own) return Outcome::try_later;
-  int64_t bytes = std::min(piece.bytes, policy_.piece_bytes * (takes_turns ? 2 : 1));
+  int64_t bytes = std::min(piece.bytes, takes_turns ? policy_.lone_piece_bytes : policy_.piece_bytes);
   const bool may_wait = policy_.is_message && self_.call->slots()[std::countr_zero(send_.readers)].pipes == 0;
   const auto use = may_wait ? DevicePool::Use::may_wait : DevicePool::Use::prompt;
   auto buffer = DevicePool::take(bytes, context, use);

@@ -12,12 +12,16 @@ class Writer {
   /// What is alike for all of a plan's sends.
   struct Policy {
     int64_t all_bytes;
-    /// For bounce buffers, so that all sends fit the pool together.
+    /// For a bounce buffer, so that all sends fit the pool together. Ranks that take turns have one for each send,
+    /// since they overlap nothing and each piece costs its readers a turn. Others have two.
     int64_t piece_bytes;
+    int64_t lone_piece_bytes;
     bool completes_alone;
     bool is_message;
-    core::Pattern pattern;
+    bool is_exchange;
     int64_t received_bytes;
+    /// How many other ranks read.
+    int readers;
   };
 
   Writer(Participant& self, const Send& send, shm::Pipe& pipe, Policy policy);

@@ -39,7 +39,7 @@ bool IpcCache::admit(device::Export& place, Owner owner) {
   return true;
 }
 
-bool IpcCache::admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context) {
+bool IpcCache::admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context, int openings) {
   using namespace std::chrono_literals;
   constexpr auto opening = 250us;
   constexpr auto launch = 8us;
@@ -52,15 +52,16 @@ bool IpcCache::admit_if_it_pays(device::Export& place, int64_t bytes, const devi
     retire_freed(place);
     if (bounced_.size() > Node::most_kept_allocations) bounced_.erase(bounced_.begin());
     auto& [cost, last_use] = bounced_[place.allocation_id];
-    cost += launch + std::chrono::nanoseconds(bytes / bytes_a_nanosecond);
+    cost += openings * launch + std::chrono::nanoseconds(bytes / bytes_a_nanosecond);
     if (static_cast<uint64_t>(bytes) >= device::options().shared_gpu_collective_limit && Node::time_sliced(context)) {
-      // Uses that follow each other closely share a turn.
+      // Uses that follow each other closely share a turn. Each further filling of the pool takes two.
       const auto now = std::chrono::steady_clock::now();
-      cost += std::min<std::chrono::nanoseconds>(now - last_use.value_or(now), turn);
+      const int64_t refills = (bytes - 1) / static_cast<int64_t>(device::options().device_pool);
+      cost += openings * (std::min<std::chrono::nanoseconds>(now - last_use.value_or(now), turn) + refills * 2 * turn);
       last_use = now;
     }
     // Ids grow, so one below that has outlived another.
-    if (youngest_freed_ && place.allocation_id > *youngest_freed_ && cost < opening) return false;
+    if (youngest_freed_ && place.allocation_id > *youngest_freed_ && cost < openings * opening) return false;
   }
   lock.unlock();
   return admit(place);

@@ -25,8 +25,8 @@ class IpcCache {
   /// Lets others keep one of this rank's allocations open, if there is room, and notes that in `place`.
   bool admit(device::Export& place, Owner owner = Owner::program);
   /// The same, for `bytes` that could take a bounce buffer instead. In a program that frees its buffers, an allocation
-  /// is admitted once bouncing has cost as much as opening it would.
-  bool admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context);
+  /// is admitted once bouncing has cost as much as the `openings` that would take its place.
+  bool admit_if_it_pays(device::Export& place, int64_t bytes, const device::Context& context, int openings = 1);
 
   /// A framework's pool may then be admitted beyond the limit. Call it once a failed allocation would take that back.
   void allow_a_pool() { allows_a_pool_.store(true, std::memory_order_relaxed); }

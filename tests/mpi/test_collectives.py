@@ -87,8 +87,8 @@ def launches_in(collective, *layers):
         # The root copies its own block.
         ("Scatter pooled 1000000 blocking", [1, 0, 0]),
         ("Reduce_scatter_block plain 1000000 blocking", [3, 0, 0]),
-        # Each 32 MiB fill the bounce buffer once, and are read once.
-        ("Bcast pooled 5000000 blocking", [2, 2, 2]),
+        # Its 60 MB fill the bounce buffer once, and are read once.
+        ("Bcast pooled 5000000 blocking", [1, 1, 1]),
     ],
 )
 @pytest.mark.slow

@@ -112,7 +112,14 @@ def test_buffers_that_live_for_one_step_are_not_opened():
 @pytest.mark.parametrize(("layer", "bounced"), [({}, 2), ({"FAKE_CUDA_MPS": 1}, 5)], ids=["time-sliced", "MPS"])
 def test_a_reused_buffer_is_opened_sooner_where_a_bounce_takes_a_turn(layer, bounced, report):
     scenarios(OPENMPI, ["a_new_buffer_is_used_five_times"], fake_gpus(1), layer, flags=[f"--report={report}"])
-    assert bytes_by_path(report)["bounce"] == bounced * LARGE
+    assert bytes_by_path(report)["bounce"] + bytes_by_path(report)["shared_memory"] == bounced * LARGE
+
+
+@pytest.mark.slow
+def test_a_new_buffer_is_opened_once_its_burst_has_filled_the_pool(report):
+    layer = {"FAKE_CUDA_MPS": 1, "GPURUN_BUFFERS_DEVICE_POOL": "8MiB"}
+    scenarios(OPENMPI, ["a_burst_from_a_new_buffer"], fake_gpus(1), layer, flags=[f"--report={report}"])
+    assert bytes_by_path(report).items() >= {"bounce": 2 * LARGE, "ipc": 5 * LARGE}.items()
 
 
 def test_an_allocation_that_fails_gets_freed_memory_back():

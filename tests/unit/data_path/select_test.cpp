@@ -10,12 +10,16 @@ namespace {
 using enum Protocol;
 using testing::ElementsAre;
 
-std::vector<Protocol> tried(const Settings::Buffers& settings, const Key& key) {
+std::vector<Protocol> tried(const std::vector<Rule>& rules, const Key& key) {
   std::vector<Protocol> protocols;
-  for (const Rule& rule : message_rules(settings)) {
+  for (const Rule& rule : rules) {
     if (rule.fits(key)) protocols.push_back(rule.protocol);
   }
   return protocols;
+}
+
+std::vector<Protocol> tried(const Settings::Buffers& settings, const Key& key) {
+  return tried(message_rules(settings), key);
 }
 
 TEST(Select, EachSizeHasItsOrder) {
@@ -23,7 +27,8 @@ TEST(Select, EachSizeHasItsOrder) {
   EXPECT_EQ(tried(defaults, {2048, true, false}).front(), staged);
   EXPECT_THAT(tried(defaults, {2049, true, false}), ElementsAre(eager, staged));
   EXPECT_THAT(tried(defaults, {2049, false, false}), ElementsAre(zero_copy, bounce, eager, staged));
-  EXPECT_THAT(tried(defaults, {1 << 20, true, false}), ElementsAre(zero_copy, bounce, pipelined, eager, staged));
+  EXPECT_THAT(tried(defaults, {1 << 20, true, false}),
+              ElementsAre(zero_copy, bounce, zero_copy, pipelined, eager, staged));
   EXPECT_EQ(tried(defaults, {2048, false, false})[1], bounce);
   EXPECT_EQ(tried(defaults, {2048, false, false, 0, true})[1], staged);
   EXPECT_EQ(tried(defaults, {1 << 20, true, true}).front(), eager);
@@ -34,24 +39,17 @@ TEST(Select, OneTurnServesAWholeBurst) {
   EXPECT_EQ(tried(device::options(), {1 << 20, false, true, 3 << 20}).front(), zero_copy);
 }
 
-TEST(Select, HostMemoryServesMoreWhereAllWouldWaitForATurn) {
-  const auto first_after = [](size_t skipped, Pattern pattern, int64_t received, bool takes_turns = true) {
-    const Key key{.bytes = 8 << 20,
-                  .is_blocking = true,
-                  .takes_turns = takes_turns,
-                  .pattern = pattern,
-                  .received_bytes = received};
-    std::vector rules = collective_rules(device::options());
-    std::erase_if(rules, [&](const Rule& rule) { return !rule.fits(key); });
-    return rules.at(skipped).protocol;
+TEST(Select, HostMemoryServesMoreWhereMoreTurnsWouldBeWaitedFor) {
+  const auto tried_for = [](int64_t received, bool is_exchange, bool takes_turns = true) {
+    return tried(collective_rules(device::options()), {8 << 20, true, takes_turns, 0, is_exchange, received});
   };
-  EXPECT_EQ(first_after(0, Pattern::exchange, 2 << 20), eager);
-  EXPECT_EQ(first_after(0, Pattern::exchange, (2 << 20) + 1), zero_copy);
-  EXPECT_EQ(first_after(0, Pattern::exchange, 1, false), zero_copy);
-  EXPECT_EQ(first_after(0, Pattern::fan_out, 1), zero_copy);
-  EXPECT_EQ(first_after(1, Pattern::fan_out, 4 << 20), eager);
-  EXPECT_EQ(first_after(1, Pattern::fan_out, (4 << 20) + 1), bounce);
-  EXPECT_EQ(first_after(1, Pattern::other, 1), bounce);
+  EXPECT_EQ(tried_for(2 << 20, true).front(), eager);
+  EXPECT_EQ(tried_for((2 << 20) + 1, true).front(), zero_copy);
+  EXPECT_THAT(tried_for(1, true, false), ElementsAre(zero_copy, bounce, eager));
+  EXPECT_THAT(tried_for(4 << 20, false), ElementsAre(zero_copy, eager, bounce, eager));
+  EXPECT_THAT(tried_for((4 << 20) + 1, false), ElementsAre(zero_copy, bounce, eager));
+  EXPECT_EQ(tried(device::options(), {4 << 20, true, true})[1], eager);
+  EXPECT_EQ(tried(device::options(), {(4 << 20) + 1, true, true})[1], bounce);
 }
 
 TEST(Select, SettingsMoveTheThresholds) {

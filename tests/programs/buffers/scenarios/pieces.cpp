@@ -54,6 +54,21 @@ SCENARIO(a_new_buffer_is_used_five_times) {
   }
 }
 
+SCENARIO(a_burst_from_a_new_buffer) {
+  for (const int messages : {1, 4}) {
+    const Ints ints(messages * large, rank == 0 ? messages : -1);
+    std::vector<MPI_Request> requests(messages, MPI_REQUEST_NULL);
+    for (int part = 0; part < messages && rank == 0; ++part)
+      MPI_Isend(ints.data<int>() + ptrdiff_t{part} * large, large, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[part]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int part = 0; part < messages && rank == 1; ++part)
+      MPI_Recv(ints.data<int>() + ptrdiff_t{part} * large, large, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Waitall(messages, requests.data(), MPI_STATUSES_IGNORE);
+    EXPECT(ints.count_from(messages));
+  }
+}
+
 SCENARIO(messages_to_oneself) {
   for (const Kind kind : {Kind::plain, Kind::pooled}) {
     const Ints out(large, rank, kind);
