@@ -16,12 +16,15 @@ using State = Descriptor::State;
 
 constexpr size_t most_envelopes = size_t{1} << 16;
 
+std::chrono::microseconds time_to_spill(int64_t bytes) {
+  constexpr int64_t bytes_a_microsecond = 2000;
+  return std::chrono::microseconds(bytes / bytes_a_microsecond);
+}
+
 // Waiting about as long as it would take to move the payload to host memory limits the cost of a wrong guess.
 std::chrono::microseconds patience_for(int64_t bytes, int64_t sends) {
-  constexpr int64_t spilled_bytes_a_microsecond = 2000;
   const int64_t for_small_ones = std::min<int64_t>(12 + 8 * sends, 1000);
-  return std::chrono::microseconds((bytes > sent_eagerly ? 1000 : for_small_ones) +
-                                   bytes / spilled_bytes_a_microsecond);
+  return std::chrono::microseconds(bytes > sent_eagerly ? 1000 : for_small_ones) + time_to_spill(bytes);
 }
 
 }  // namespace
@@ -199,7 +202,19 @@ void Outbox::revoke_if_late(Transfer transfer) {
   const Descriptor& descriptor = self_.descriptors[transfer];
   if (descriptor.state != State::on_gpu || !sender_.node.has_passed(descriptor.written)) return;
   if (!slot.deadline) slot.deadline = Clock::now() + patience_for(descriptor.bytes, std::ssize(used_));
-  if (Clock::now() > *slot.deadline) revoke(transfer);
+  if (Clock::now() <= *slot.deadline) return;
+  // One payload in host memory keeps the receiver from the others, which would then all follow it.
+  const int64_t beside = descriptor.bytes > sent_eagerly ? unread_bytes_for(slot.member) - descriptor.bytes : 0;
+  if (Clock::now() > *slot.deadline + time_to_spill(beside)) revoke(transfer);
+}
+
+int64_t Outbox::unread_bytes_for(int member) const {
+  int64_t bytes = 0;
+  for (const int slot : used_) {
+    const Descriptor& descriptor = self_.descriptors[slot];
+    if (slots_[slot].member == member && descriptor.state == State::on_gpu) bytes += descriptor.bytes;
+  }
+  return bytes;
 }
 
 // The receiver never comes to the shared call then, so this leaves it in its place.

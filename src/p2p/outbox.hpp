@@ -68,6 +68,7 @@ class Outbox {
 
   /// Gives how many bytes the nonblocking sends that are started together are likely to have.
   int64_t add_to_burst(int64_t bytes);
+  [[nodiscard]] int64_t unread_bytes_for(int member) const;
   std::optional<Placement> place(Outgoing message);
   void reclaim_slots();
   [[nodiscard]] bool has_been_read(int slot) const;

@@ -73,9 +73,8 @@ def test_failures_are_errors_of_their_own_calls(mpi):
 
 def test_paths_come_back_once_the_gpu_has_room(tmp_path):
     report = tmp_path / "report.json"
-    errors = scenarios(
-        OPENMPI, ["paths_come_back_once_the_gpu_has_room"], fake_gpus(1), LINKED_DRIVER, flags=[f"--report={report}"]
-    ).stderr
+    layers = fake_gpus(1), LINKED_DRIVER, {"GPURUN_BUFFERS_SHARED_GPU_LIMIT": "1MiB"}
+    errors = scenarios(OPENMPI, ["paths_come_back_once_the_gpu_has_room"], *layers, flags=[f"--report={report}"]).stderr
     assert "They are loaded once some MiB of it are free" in errors
     assert bytes_by_path(report).items() >= {"kernel": 2 * LARGE, "bounce": LARGE, "ipc": LARGE}.items()
 
