@@ -46,11 +46,6 @@ std::vector<Rule> message_rules(const Settings::Buffers& settings) {
       {.protocol = zero_copy, .above = small},
       avoiding_turns({.protocol = eager, .above = small, .up_to = beats_two_turns(settings), .limits_bursts = true}),
       {.protocol = bounce, .above = small, .up_to = as_limit(settings.device_pool) / 2},
-      // The pool is full, and the rest of the burst would wait for room.
-      {.protocol = zero_copy,
-       .above = small,
-       .up_to = as_limit(settings.device_pool) / 2,
-       .takes_new_allocations = true},
       {.protocol = pipelined, .above = small},
       {.protocol = eager, .above = small},
       {.protocol = zero_copy, .above = beats_a_turn, .takes_any_allocation = true},
@@ -91,7 +86,6 @@ std::vector<std::string> describe(const std::vector<Rule>& rules, const Settings
     if (rule.is_exchange_only) line += rule.limits_received ? ", if all send and receive" : ", in MPI_Sendrecv";
     if (rule.turns != Turns::either)
       line += rule.turns == Turns::only ? ", where ranks take turns" : ", unless ranks take turns";
-    if (rule.takes_new_allocations) line += ", from a new allocation too";
     if (rule.takes_any_allocation) line += ", from an allocation of any size";
   }
   return lines;

@@ -45,8 +45,6 @@ struct Rule {
   bool limits_bursts = false;
   /// `up_to` is for what each reader gets, and not for what is sent.
   bool limits_received = false;
-  /// Also from an allocation that may not live long enough for opening it to pay.
-  bool takes_new_allocations = false;
   /// Also from an allocation beyond `buffers.ipc_cache`, which the peer has to open anew for each call.
   bool takes_any_allocation = false;
   /// For the report. Without one, it is why the rules before it declined.

@@ -16,6 +16,8 @@ using State = Descriptor::State;
 
 constexpr size_t most_envelopes = size_t{1} << 16;
 
+int64_t pool_bytes() { return static_cast<int64_t>(device::options().device_pool); }
+
 std::chrono::microseconds time_to_spill(int64_t bytes) {
   constexpr int64_t bytes_a_microsecond = 2000;
   return std::chrono::microseconds(bytes / bytes_a_microsecond);
@@ -30,7 +32,11 @@ std::chrono::microseconds patience_for(int64_t bytes, int64_t sends) {
 }  // namespace
 
 Outbox::Outbox(shm::Node& node, pipeline::Engine& engine)
-    : sender_(node, engine), self_(node.member(node.self())), rules_(core::message_rules(device::options())) {
+    : sender_(node, engine),
+      self_(node.member(node.self())),
+      rules_(core::message_rules(device::options())),
+      short_sends_{.up_to = core::beats_two_turns(device::options())},
+      long_sends_{.above = int64_t{1} << 20, .up_to = pool_bytes() / 2} {
   for (int slot = shm::Node::descriptor_slots; slot-- > 0;) unused_.push_back(slot);
 }
 
@@ -45,20 +51,22 @@ void Outbox::count_empty(const shm::Envelope& envelope) {
 }
 
 // Programs repeat their bursts, and one that went half each way would be slower than either.
-int64_t Outbox::add_to_burst(int64_t bytes) {
-  const auto counted = [](int64_t size) { return size <= core::beats_two_turns(device::options()) ? size : 0; };
+int64_t Outbox::add_to(Burst& burst, int64_t bytes) {
   int64_t open = 0;
-  for (const int slot : used_) open += slots_[slot].is_released ? 0 : counted(self_.descriptors[slot].bytes);
-  if (open == 0) last_burst_ = burst_;
-  burst_ = open + counted(bytes);
-  return std::max(burst_, last_burst_);
+  for (const int slot : used_) open += slots_[slot].is_released ? 0 : burst.counted(self_.descriptors[slot].bytes);
+  if (open == 0) burst.last_bytes = burst.bytes;
+  burst.bytes = open + burst.counted(bytes);
+  return std::max(burst.bytes, burst.last_bytes);
 }
 
 std::optional<Placement> Outbox::place(Outgoing message) {
   const core::Region& payload = message.payload;
   const bool takes_turns = core::host_memory_saves_turns(payload);
   const core::Key key{payload.bytes(), message.is_blocking, takes_turns,
-                      takes_turns && !message.is_blocking ? add_to_burst(payload.bytes()) : 0, message.is_in_exchange};
+                      takes_turns && !message.is_blocking ? add_to(short_sends_, payload.bytes()) : 0,
+                      message.is_in_exchange};
+  message.overflows_pool = !message.is_blocking && long_sends_.counted(payload.bytes()) > 0 &&
+                           add_to(long_sends_, payload.bytes()) > pool_bytes() / 4 * 3;
   for (const core::Rule& rule : rules_) {
     if (!rule.fits(key)) continue;
     if (rule.reason) blame(*rule.reason);
@@ -67,7 +75,6 @@ std::optional<Placement> Outbox::place(Outgoing message) {
       blame(SlowReason::crowded);
       break;
     }
-    message.takes_new_allocations = rule.takes_new_allocations;
     message.takes_any_allocation = rule.takes_any_allocation;
     if (auto placed = placer_of(rule.protocol)(sender_, message)) return placed;
   }

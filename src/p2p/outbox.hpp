@@ -66,8 +66,18 @@ class Outbox {
     std::shared_ptr<const void> copied_memory{};
   };
 
-  /// Gives how many bytes the nonblocking sends that are started together are likely to have.
-  int64_t add_to_burst(int64_t bytes);
+  /// The nonblocking sends within some sizes that are started together.
+  struct Burst {
+    int64_t above = 0;
+    int64_t up_to;
+    int64_t bytes = 0;
+    int64_t last_bytes = 0;
+
+    [[nodiscard]] int64_t counted(int64_t size) const { return size > above && size <= up_to ? size : 0; }
+  };
+
+  /// Gives how many bytes it is likely to have in the end.
+  int64_t add_to(Burst& burst, int64_t bytes);
   [[nodiscard]] int64_t unread_bytes_for(int member) const;
   std::optional<Placement> place(Outgoing message);
   void reclaim_slots();
@@ -85,8 +95,8 @@ class Outbox {
   /// False while no used slot is released, as in the middle of a burst.
   bool may_reclaim_ = false;
   uint64_t sequence_ = 0;
-  int64_t burst_ = 0;
-  int64_t last_burst_ = 0;
+  Burst short_sends_;
+  Burst long_sends_;
 };
 
 }  // namespace gpurun::p2p

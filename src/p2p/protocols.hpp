@@ -38,7 +38,8 @@ struct Outgoing {
   bool is_in_exchange = false;
   bool takes_any_allocation = false;
   std::shared_ptr<const void> layout_owner{};
-  bool takes_new_allocations = false;
+  /// Its burst would overflow the pool, so even an allocation that is used only once is opened.
+  bool overflows_pool = false;
 };
 
 struct Placement {

@@ -31,7 +31,7 @@ std::optional<Placement> place_zero_copy(Sender& sender, const Outgoing& message
   bool is_declined = false;
   const auto exported =
       device::export_memory(payload.lowest(), payload.bytes(), *payload.context, [&](device::Export& place) {
-        const bool can_bounce = message.member != sender.node.self() && !message.takes_new_allocations;
+        const bool can_bounce = message.member != sender.node.self() && !message.overflows_pool;
         is_declined =
             !(can_bounce ? cache.admit_if_it_pays(place, payload.bytes(), *payload.context) : cache.admit(place)) &&
             !message.takes_any_allocation;

@@ -116,10 +116,11 @@ def test_a_reused_buffer_is_opened_sooner_where_a_bounce_takes_a_turn(layer, bou
 
 
 @pytest.mark.slow
-def test_a_new_buffer_is_opened_once_its_burst_has_filled_the_pool(report):
+def test_a_new_buffer_is_opened_if_its_burst_would_overflow_the_pool(report):
+    """The first such burst fills it."""
     layer = {"FAKE_CUDA_MPS": 1, "GPURUN_BUFFERS_DEVICE_POOL": "8MiB"}
     scenarios(OPENMPI, ["a_burst_from_a_new_buffer"], fake_gpus(1), layer, flags=[f"--report={report}"])
-    assert bytes_by_path(report).items() >= {"bounce": 2 * LARGE, "ipc": 5 * LARGE}.items()
+    assert bytes_by_path(report).items() >= {"bounce": 2 * LARGE, "ipc": 9 * LARGE}.items()
 
 
 def test_an_allocation_that_fails_gets_freed_memory_back():

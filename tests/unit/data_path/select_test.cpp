@@ -27,8 +27,7 @@ TEST(Select, EachSizeHasItsOrder) {
   EXPECT_EQ(tried(defaults, {2048, true, false}).front(), staged);
   EXPECT_THAT(tried(defaults, {2049, true, false}), ElementsAre(eager, staged));
   EXPECT_THAT(tried(defaults, {2049, false, false}), ElementsAre(zero_copy, bounce, eager, staged));
-  EXPECT_THAT(tried(defaults, {1 << 20, true, false}),
-              ElementsAre(zero_copy, bounce, zero_copy, pipelined, eager, staged));
+  EXPECT_THAT(tried(defaults, {1 << 20, true, false}), ElementsAre(zero_copy, bounce, pipelined, eager, staged));
   EXPECT_EQ(tried(defaults, {2048, false, false})[1], bounce);
   EXPECT_EQ(tried(defaults, {2048, false, false, 0, true})[1], staged);
   EXPECT_EQ(tried(defaults, {1 << 20, true, true}).front(), eager);

@@ -55,7 +55,7 @@ SCENARIO(a_new_buffer_is_used_five_times) {
 }
 
 SCENARIO(a_burst_from_a_new_buffer) {
-  for (const int messages : {1, 4}) {
+  for (const int messages : {1, 4, 4}) {
     const Ints ints(messages * large, rank == 0 ? messages : -1);
     std::vector<MPI_Request> requests(messages, MPI_REQUEST_NULL);
     for (int part = 0; part < messages && rank == 0; ++part)
