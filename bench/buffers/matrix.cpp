@@ -113,6 +113,12 @@ class Matrix {
   Matrix(const Matrix&) = delete;
   Matrix& operator=(const Matrix&) = delete;
 
+  /// Call it for all cells first. gpurun opens what follows a free only after some uses, so their order would matter.
+  void allocate_for(const Cell& cell) {
+    auto& buffers = buffers_[cell.memory];
+    if (!buffers) buffers = std::make_unique<Buffers>(cell.memory, cell.memory == "fresh" ? cell.room() : largest_);
+  }
+
   void measure(const Cell& cell) {
     const std::string name = cell.call + ":" + cell.memory + ":" + std::to_string(cell.bytes);
     Timing& last = last_timings_[{cell.call, cell.memory}];
@@ -153,7 +159,7 @@ class Matrix {
   void take_buffers(const Cell& cell) {
     auto& buffers = buffers_[cell.memory];
     if (cell.memory == "fresh") buffers.reset();
-    if (!buffers) buffers = std::make_unique<Buffers>(cell.memory, cell.memory == "fresh" ? cell.room() : largest_);
+    allocate_for(cell);
     on_.out = buffers->out;
     on_.in = buffers->in;
     if (cell.is_one_sided()) on_.win = buffers->window_over(cell.call.starts_with("put") ? on_.in : on_.out);
@@ -237,6 +243,7 @@ int main(int argc, char** argv) try {
   MPI_Init(&argc, &argv);
   {
     Matrix matrix(std::ranges::max(cells, {}, &Cell::room).room());
+    for (const Cell& cell : cells) matrix.allocate_for(cell);
     for (const Cell& cell : cells) {
       // Ends a job that hangs.
       alarm(3 + (cell.bytes >> 24));
