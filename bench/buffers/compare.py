@@ -31,7 +31,7 @@ def chosen_cells(options: argparse.Namespace) -> list[Cell]:
 
 
 class Side:
-    """One way to launch. A cell that has ended a job is not tried again, nor is its call after three such."""
+    """One way to launch. A cell that has ended a job is not tried again."""
 
     def __init__(self, launch: list[str], calls: list[str]) -> None:
         self.launch = launch
@@ -39,7 +39,9 @@ class Side:
         self.failed: set[Cell] = set()
 
     def has_failed(self, cell: Cell) -> bool:
-        return cell in self.failed or sum(failed.call == cell.call for failed in self.failed) >= 3
+        """After three failures on one memory its call is given up there, and after failures on three, everywhere."""
+        memories = [failed.memory for failed in self.failed if failed.call == cell.call]
+        return cell in self.failed or memories.count(cell.memory) >= 3 or len(set(memories)) >= 3
 
     def measure(self, cells: list[Cell], ranks: int, env: dict[str, str]) -> dict[Cell, str]:
         cells = [cell for cell in cells if cell.call in self.calls]
