@@ -43,7 +43,8 @@ def test_messages_keep_their_meaning(mpi, gpus, layer):
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_no_rank_touches_memory_that_its_owners_default_stream_has_yet_to_write(scenario, gpus, tmp_path):
     report = tmp_path / "report.json"
-    scenarios(OPENMPI, [scenario], fake_gpus(gpus), flags=[f"--report={report}"])
+    on_the_gpu = {"GPURUN_BUFFERS_SHARED_GPU_LIMIT": "1MiB"}
+    scenarios(OPENMPI, [scenario], fake_gpus(gpus), on_the_gpu, flags=[f"--report={report}"])
     path, least = {
         "zero_copy": ("ipc", 12 * LARGE),
         "zero_copy_behind_a_kernel": ("ipc", 12 * LARGE),
