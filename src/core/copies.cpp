@@ -123,8 +123,7 @@ constexpr auto in_host_memory = [](uint64_t address, size_t) { return reinterpre
 // With the operator known, the compiler adds a vector at a time.
 template <class Value>
 [[gnu::flatten]] void sum_on_host(const device::ReduceJob& job) {
-  for (int64_t index = 0; index < job.count; ++index)
-    reduce_as(Value{}, job, device::Operator::sum, index, in_host_memory);
+  device::sum_each<Value>(job, 0, 1, in_host_memory);
 }
 
 }  // namespace

@@ -243,8 +243,8 @@ GPURUN_DEVICE_CODE void reduce_each(const ReduceJob& job, int64_t first, int64_t
   });
 }
 
-template <class Value, class At>
-GPURUN_DEVICE_CODE void sum_each(const SumJob& job, int64_t first, int64_t step, At& at) {
+template <class Value, class Job, class At>
+GPURUN_DEVICE_CODE void sum_each(const Job& job, int64_t first, int64_t step, At& at) {
   for (int64_t index = first; index < job.count; index += step) reduce_as(Value{}, job, Operator::sum, index, at);
 }
 
