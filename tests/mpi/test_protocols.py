@@ -111,8 +111,9 @@ def test_buffers_that_live_for_one_step_are_not_opened():
 
 @pytest.mark.parametrize(("layer", "bounced"), [({}, 2), ({"FAKE_CUDA_MPS": 1}, 5)], ids=["time-sliced", "MPS"])
 def test_a_reused_buffer_is_opened_sooner_where_a_bounce_takes_a_turn(layer, bounced, report):
-    scenarios(OPENMPI, ["a_new_buffer_is_used_five_times"], fake_gpus(1), layer, flags=[f"--report={report}"])
-    assert bytes_by_path(report)["bounce"] + bytes_by_path(report)["shared_memory"] == bounced * LARGE
+    layers = fake_gpus(1), layer, {"GPURUN_BUFFERS_SHARED_GPU_LIMIT": "1MiB"}
+    scenarios(OPENMPI, ["a_new_buffer_is_used_five_times"], *layers, flags=[f"--report={report}"])
+    assert bytes_by_path(report)["bounce"] == bounced * LARGE
 
 
 @pytest.mark.slow
